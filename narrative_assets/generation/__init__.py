@@ -1,0 +1,1 @@
+"""Configs, and the writers that turn them into stories."""

@@ -1,0 +1,1 @@
+"""The SweepWeave format: its typed model, its readers and its writer."""

@@ -1,0 +1,1 @@
+"""Drafts: the compact form in which writers describe a story."""

@@ -1,0 +1,74 @@
+"""The shape of a draft. Conditions and effects are short strings, which `expressions` parses."""
+
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+Id = Annotated[str, Meta(pattern="^[A-Za-z][A-Za-z0-9_]*$")]
+Prose = Annotated[str, Meta(min_length=1)]
+
+
+class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Member(Part, frozen=True):
+    """A character. The first of the cast is the player."""
+
+    id: Id
+    name: Prose
+    pronoun: str = "they"
+
+
+class Outcome(Part, frozen=True):
+    """What follows a choice: the first outcome whose `when` holds. An empty `next` selects a scene."""
+
+    text: Prose
+    when: str = ""
+    effects: tuple[str, ...] = ()
+    next: str = ""
+
+
+class Choice(Part, frozen=True):
+    """Something the player can do while its `gate` holds."""
+
+    text: Prose
+    outcomes: Annotated[tuple[Outcome, ...], Meta(min_length=1)]
+    gate: str = ""
+
+
+class Scene(Part, frozen=True):
+    """A scene without choices is an ending. `gate` and `priority` govern its selection."""
+
+    id: Id
+    act: Id
+    title: str
+    text: Prose
+    gate: str = ""
+    priority: str = ""
+    choices: tuple[Choice, ...] = ()
+
+
+class Draft(Part, frozen=True):
+    """A story in compact form. Play starts at the first scene."""
+
+    title: Prose
+    about: str
+    cast: Annotated[tuple[Member, ...], Meta(min_length=1)]
+    axes: tuple[Id, ...]
+    acts: Annotated[tuple[Id, ...], Meta(min_length=1)]
+    scenes: Annotated[tuple[Scene, ...], Meta(min_length=1)]
+    setup: tuple[str, ...] = ()
+
+
+def draft_json(draft: Draft) -> str:
+    return msgspec.json.encode(draft).decode()
+
+
+@cache
+def draft_schema() -> dict[str, Any]:
+    """The published JSON Schema of a draft. Callers must not change it."""
+    _, parts = msgspec.json.schema_components([Draft])
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **parts.pop("Draft"), "$defs": parts}

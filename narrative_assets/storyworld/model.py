@@ -1,0 +1,106 @@
+"""A storyworld that has been read: every link resolves and every script has the right type."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import msgspec
+
+from narrative_assets.storyworld.scripts import Cell, Node, Pointer, Script
+
+
+class SetProperty(Node, frozen=True):
+    target: Pointer
+    to: Script
+
+
+class SetSpool(Node, frozen=True):
+    spool: str
+    to: Script
+
+
+Effect: TypeAlias = SetProperty | SetSpool
+
+
+class Reaction(Node, frozen=True):
+    """`consequence` is the next encounter, or None where the editor says "wild": select one."""
+
+    id: str
+    text: Script
+    desirability: Script
+    consequence: str | None
+    effects: tuple[Effect, ...]
+
+
+class Option(Node, frozen=True):
+    id: str
+    text: Script
+    visibility: Script
+    performability: Script
+    reactions: tuple[Reaction, ...]
+
+
+class Encounter(Node, frozen=True):
+    id: str
+    title: str
+    text: Script
+    acceptability: Script
+    desirability: Script
+    spools: tuple[str, ...]
+    options: tuple[Option, ...]
+
+
+class Spool(Node, frozen=True):
+    id: str
+    name: str
+    starts_active: bool
+
+
+class Character(Node, frozen=True):
+    id: str
+    name: str
+    pronoun: str
+
+
+class Property(Node, frozen=True):
+    id: str
+    name: str
+    depth: int
+    default: float
+
+
+# Keys that play never reads (times, layout, the author's own), by the kind and id of their element.
+Extras: TypeAlias = dict[tuple[str, str], dict[str, Any]]
+
+
+class World(Node, frozen=True):
+    """`initial` has every cell that a character holds or a script names.
+
+    `start` is the encounter at which a repaired file begins; None means that play begins with a selection.
+    """
+
+    title: str
+    about: Script
+    characters: tuple[Character, ...]
+    properties: tuple[Property, ...]
+    spools: tuple[Spool, ...]
+    encounters: tuple[Encounter, ...]
+    initial: dict[Cell, float]
+    start: str | None
+    extras: Extras
+
+    def options(self) -> Iterator[Option]:
+        return (option for encounter in self.encounters for option in encounter.options)
+
+    def reactions(self) -> Iterator[Reaction]:
+        return (reaction for option in self.options() for reaction in option.reactions)
+
+
+def content_id(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def world_id(world: World) -> str:
+    """A hash of the story and its rules. IFID, times, layout and the way the file was saved do not count."""
+    story = (world.title, world.about, world.characters, world.properties, world.spools, world.encounters)
+    return content_id(msgspec.msgpack.encode((story, sorted(world.initial.items()), world.start)))

@@ -1,0 +1,130 @@
+"""The script language: constants, pointers into the state, and operators over them."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import TypeAlias
+
+from msgspec import Struct
+
+BOUND = 0.99
+
+# A character's id, then a keyring: the property's id and one character id for each level of depth.
+Cell: TypeAlias = tuple[str, ...]
+
+
+class Op(StrEnum):
+    NUDGE = "Nudge"
+    BLEND = "Blend"
+    DESIDERATUM = "Desideratum"
+    MEAN = "Arithmetic Mean"
+    MAX = "Maximum of"
+    MIN = "Minimum of"
+    ABS = "Absolute Value"
+    NEGATE = "Arithmetic Negation"
+    NOT = "Not"
+    GT = "GT"
+    GTE = "GTE"
+    LT = "LT"
+    LTE = "LTE"
+    AND = "And"
+    OR = "Or"
+    IF = "If Then"
+    EQUALS = "Equals"
+    CONCATENATE = "Concatenate"
+    ADD = "Addition"
+    SUBTRACT = "Subtraction"
+    MULTIPLY = "Multiplication"
+    DISTANCE = "Absolute Difference"
+    CLAMP = "Clamp"
+
+
+COMPARISONS = frozenset({Op.GT, Op.GTE, Op.LT, Op.LTE})
+CONNECTIVES = frozenset({Op.AND, Op.OR})
+# Arithmetic that models write and the editor lacks.
+FOREIGN = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DISTANCE, Op.CLAMP})
+# The editor gives these a second operand of 0 when they have only one.
+PADDED = frozenset({Op.MEAN, Op.MAX, Op.MIN})
+
+
+class Node(Struct, frozen=True, array_like=True, tag=True, gc=False):
+    """Base of the model's classes. `world_id` hashes their names and field order, so both are part of the format."""
+
+
+class Text(Node, frozen=True):
+    value: str
+
+
+class Number(Node, frozen=True):
+    """A constant as it was written. The editor's are `bounded`; those of foreign arithmetic are not."""
+
+    written: float
+    bounded: bool = True
+
+    @property
+    def value(self) -> float:
+        return clamp(self.written) if self.bounded else self.written
+
+
+class Pointer(Node, frozen=True):
+    cell: Cell
+    coefficient: float = 1.0
+
+
+class Event(Node, frozen=True):
+    """Whether every element that is named has occurred."""
+
+    encounter: str | None
+    option: str | None = None
+    reaction: str | None = None
+    negated: bool = False
+
+
+class SpoolStatus(Node, frozen=True):
+    spool: str
+    negated: bool = False
+
+
+class Operation(Node, frozen=True):
+    op: Op
+    operands: tuple["Script", ...]
+
+
+Script: TypeAlias = bool | Text | Number | Pointer | Event | SpoolStatus | Operation
+
+ZERO = Number(0.0)
+
+
+def clamp(value: float) -> float:
+    return BOUND if value > BOUND else -BOUND if value < -BOUND else value
+
+
+def operation(op: Op, *operands: Script) -> Operation:
+    return Operation(op, operands)
+
+
+def padded(script: Operation) -> tuple[Script, ...]:
+    """The operands that play sees."""
+    if len(script.operands) == 1 and script.op in PADDED:
+        return (*script.operands, ZERO)
+    return script.operands
+
+
+def walk(script: Script) -> Iterator[Script]:
+    """The script and everything in it, parents first."""
+    pending = [script]
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, Operation):
+            pending.extend(reversed(node.operands))
+
+
+def plain_text(script: Script) -> str:
+    """All the prose in a text script, whichever branch it lies on."""
+    if isinstance(script, Text):
+        return script.value
+    return " ".join(node.value for node in walk(script) if isinstance(node, Text))
+
+
+def cell_key(cell: Cell) -> str:
+    return "/".join(cell)
