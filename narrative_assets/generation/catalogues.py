@@ -1,0 +1,152 @@
+"""The lists that configs draw on: ours, or a user's in place of any of them."""
+
+import codecs
+import re
+import tomllib
+from collections import Counter
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from narrative_assets.errors import NarrativeError
+
+STRUCTURES = ("branch-and-merge", "hub", "storylets", "parallel-threads")
+
+Conduct = Literal["candour", "kindness", "nerve", "duty", "trust", "patience"]
+Phrase = Annotated[str, Meta(pattern=r"\S")]
+
+_AXIS_ID = re.compile(r"[A-Z][A-Za-z0-9]*_[A-Z][A-Za-z0-9]*")
+
+
+class Setting(Struct, frozen=True, forbid_unknown_fields=True):
+    """Only `name` reaches a config. The rest is the procedural writer's vocabulary, with defaults that fit anywhere."""
+
+    name: Phrase
+    home: Phrase = "the community"
+    council: Phrase = "the council"
+    places: Annotated[tuple[Phrase, ...], Meta(min_length=4)] = (
+        "in the storeroom",
+        "in the workshop",
+        "at the main gate",
+        "in the kitchen",
+    )
+    roles: Annotated[tuple[Phrase, ...], Meta(min_length=1)] = ("steward", "storekeeper", "mechanic", "cook", "medic")
+    stock: Phrase = "fuel"
+    works: Phrase = "water pump"
+    treasure: Phrase = "founder's medal"
+    event: Phrase = "the yearly inspection"
+    far: Phrase = "the next settlement"
+
+
+class Axis(Struct, frozen=True, forbid_unknown_fields=True):
+    """Two poles, low then high. `conduct` is the kind of action that moves a character toward the high one."""
+
+    id: str
+    conduct: Conduct | None = None
+
+
+class Catalogue(Struct, frozen=True):
+    settings: tuple[Setting, ...]
+    themes: tuple[str, ...]
+    axes: tuple[Axis, ...]
+    structures: tuple[str, ...]
+    tones: tuple[str, ...]
+
+    def names(self) -> dict[str, tuple[str, ...]]:
+        """Each list as configs spell it."""
+        return {
+            "settings": tuple(setting.name for setting in self.settings),
+            "themes": self.themes,
+            "axes": tuple(axis.id for axis in self.axes),
+            "structures": self.structures,
+            "tones": self.tones,
+        }
+
+
+class _File(Struct, frozen=True, forbid_unknown_fields=True):
+    settings: tuple[Phrase | Setting, ...] | None = None
+    themes: tuple[Phrase, ...] | None = None
+    axes: tuple[str | Axis, ...] | None = None
+    structures: tuple[str, ...] | None = None
+    tones: tuple[Phrase, ...] | None = None
+
+
+@cache
+def default_catalogue() -> Catalogue:
+    folder = files("narrative_assets.generation") / "catalogue"
+    lists = [tomllib.loads((folder / name).read_text("utf-8")) for name in ("settings.toml", "words.toml")]
+    return msgspec.convert({**lists[0], **lists[1], "structures": STRUCTURES}, Catalogue)
+
+
+def load_catalogue(path: Path) -> Catalogue:
+    """Our catalogue, with each list that the file gives in place of ours."""
+    try:
+        given = msgspec.convert(tomllib.loads(_decode(path.read_bytes())), _File)
+    except OSError as error:
+        raise NarrativeError(f"cannot read the catalogue {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise NarrativeError(f"the catalogue {path} is not valid TOML: {error}") from None
+    except msgspec.ValidationError as error:
+        raise NarrativeError(f"the catalogue {path} has a wrong entry: {error}") from None
+    catalogue = _merge(given, default_catalogue())
+    fault = "gives none of " + ", ".join(_File.__struct_fields__) if given == _File() else _fault(catalogue)
+    if fault:
+        raise NarrativeError(f"the catalogue {path} {fault}")
+    return catalogue
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-le" if data[0] else "utf-16-be")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        # What Windows editors call ANSI.
+        return data.decode("cp1252")
+
+
+def _merge(given: _File, ours: Catalogue) -> Catalogue:
+    # A bare name that we know keeps our vocabulary, so that a user can narrow a list without copying its details.
+    settings = {setting.name: setting for setting in ours.settings}
+    axes = {axis.id: axis for axis in ours.axes}
+
+    def setting(entry: str | Setting) -> Setting:
+        return settings.get(_tidy(entry), Setting(_tidy(entry))) if isinstance(entry, str) else entry
+
+    def axis(entry: str | Axis) -> Axis:
+        return axes.get(entry, Axis(entry)) if isinstance(entry, str) else entry
+
+    return Catalogue(
+        settings=ours.settings if given.settings is None else tuple(map(setting, given.settings)),
+        themes=ours.themes if given.themes is None else tuple(map(_tidy, given.themes)),
+        axes=ours.axes if given.axes is None else tuple(map(axis, given.axes)),
+        structures=ours.structures if given.structures is None else given.structures,
+        tones=ours.tones if given.tones is None else tuple(map(_tidy, given.tones)),
+    )
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _fault(catalogue: Catalogue) -> str:
+    for key, names in catalogue.names().items():
+        least = 2 if key == "themes" else 1
+        if len(names) < least:
+            return f"needs at least {least} in `{key}`, and has {len(names)}"
+        name, count = Counter(_tidy(name).casefold() for name in names).most_common(1)[0]
+        if count > 1:
+            return f"has {name!r} {count} times in `{key}`; keep one"
+    for axis in catalogue.axes:
+        if not _AXIS_ID.fullmatch(axis.id):
+            return f"has the axis {axis.id!r}; write two capitalized poles, low then high, as in 'Wary_Trusting'"
+    for structure in catalogue.structures:
+        if structure not in STRUCTURES:
+            return f"has the structure {structure!r}; choose from {', '.join(STRUCTURES)}"
+    return ""

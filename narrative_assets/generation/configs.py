@@ -1,0 +1,142 @@
+"""The space of configs: what a writer is asked for. Config number n is a function of the seed and n alone."""
+
+from hashlib import blake2b
+from itertools import product
+from math import comb, prod
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.catalogues import Catalogue, default_catalogue, load_catalogue
+from narrative_assets.generation.permutation import combination, permute
+
+# Raise this when a change here or in `permutation` gives any number another config.
+_NUMBERING = 1
+# An opening, a decision and a scene that has to be earned.
+FEWEST_SCENES = 3
+LIMITS = {"characters": (2, 12), "encounters": (5, 300), "spools": (1, 12), "endings": (2, 8), "axes": (1, 8)}
+
+
+class Config(Struct, frozen=True):
+    """One request for a story. `encounters` counts the endings too."""
+
+    config_id: int
+    setting: str
+    themes: tuple[str, ...]
+    axes: tuple[str, ...]
+    characters: int
+    encounters: int
+    spools: int
+    endings: int
+    structure: str
+    tone: str
+
+
+class SpaceSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[configs]` table of narrative.toml. Ranges include both ends."""
+
+    min_characters: int = 2
+    max_characters: int = 5
+    min_encounters: int = 10
+    max_encounters: int = 30
+    min_spools: int = 2
+    max_spools: int = 4
+    min_endings: int = 2
+    max_endings: int = 5
+    min_axes: int = 2
+    max_axes: int = 4
+    catalogue: str = ""
+
+
+def feasible(characters: int, encounters: int, spools: int, endings: int) -> bool:
+    """Whether enough scenes remain beside the endings: one for each spool, and for each character but the player."""
+    return encounters - endings >= max(FEWEST_SCENES, spools, characters - 1)
+
+
+class ConfigSpace:
+    """Every config that the settings allow. Raises NarrativeError if they allow none."""
+
+    def __init__(self, settings: SpaceSettings, base: Path | None = None) -> None:
+        self.settings = settings
+        self.catalogue: Catalogue = (
+            load_catalogue((base or Path()) / Path(settings.catalogue).expanduser())
+            if settings.catalogue
+            else default_catalogue()
+        )
+        self._names = self.catalogue.names()
+        self._sizes = _sizes(settings)
+        axes = len(self.catalogue.axes)
+        self._axis_sets = {length: comb(axes, length) for length in _range(settings, "axes") if length <= axes}
+        if not self._axis_sets:
+            raise NarrativeError(f"min_axes is {settings.min_axes}, but the catalogue has only {axes}; lower it")
+        self.factors: dict[str, int] = {
+            "settings": len(self.catalogue.settings),
+            "theme pairs": comb(len(self.catalogue.themes), 2),
+            "axis sets": sum(self._axis_sets.values()),
+            "sizes": len(self._sizes),
+            "structures": len(self.catalogue.structures),
+            "tones": len(self.catalogue.tones),
+        }
+        self.size: int = prod(self.factors.values())
+        identity = msgspec.json.encode([_NUMBERING, self._names, self._sizes, list(self._axis_sets)])
+        self.fingerprint: str = blake2b(identity, digest_size=8).hexdigest()
+
+    def config(self, seed: int, n: int) -> Config:
+        if not 0 <= n < self.size:
+            raise NarrativeError(
+                f"there is no config {n:,} in a space of {self.size:,}; "
+                "ask for fewer worlds, or widen the ranges or the catalogue"
+            )
+        rank = permute(n, self.size, seed)
+        digits = []
+        for radix in self.factors.values():
+            rank, digit = divmod(rank, radix)
+            digits.append(digit)
+        setting, pair, axis_set, size, structure, tone = digits
+        characters, encounters, spools, endings = self._sizes[size]
+        themes = self.catalogue.themes
+        return Config(
+            config_id=n,
+            setting=self._names["settings"][setting],
+            themes=tuple(themes[index] for index in combination(pair, len(themes), 2)),
+            axes=self._axes(axis_set),
+            characters=characters,
+            encounters=encounters,
+            spools=spools,
+            endings=endings,
+            structure=self.catalogue.structures[structure],
+            tone=self.catalogue.tones[tone],
+        )
+
+    def _axes(self, rank: int) -> tuple[str, ...]:
+        names = self._names["axes"]
+        length = min(self._axis_sets)
+        while rank >= self._axis_sets[length]:
+            rank -= self._axis_sets[length]
+            length += 1
+        return tuple(names[index] for index in combination(rank, len(names), length))
+
+
+def _range(settings: SpaceSettings, name: str) -> range:
+    low, high = getattr(settings, f"min_{name}"), getattr(settings, f"max_{name}")
+    least, most = LIMITS[name]
+    for key, value in ((f"min_{name}", low), (f"max_{name}", high)):
+        if not least <= value <= most:
+            raise NarrativeError(f"{key} is {value}; it must be from {least} to {most}")
+    if low > high:
+        raise NarrativeError(f"min_{name} ({low}) is above max_{name} ({high}); change one of them")
+    return range(low, high + 1)
+
+
+def _sizes(settings: SpaceSettings) -> tuple[tuple[int, ...], ...]:
+    ranges = [_range(settings, name) for name in ("characters", "encounters", "spools", "endings")]
+    sizes = tuple(size for size in product(*ranges) if feasible(*size))
+    if not sizes:
+        needed = settings.min_endings + max(FEWEST_SCENES, settings.min_spools, settings.min_characters - 1)
+        raise NarrativeError(
+            f"{settings.min_endings} endings, {settings.min_spools} spools and {settings.min_characters} characters "
+            f"need at least {needed} encounters, but max_encounters is {settings.max_encounters}; raise it"
+        )
+    return sizes
