@@ -58,6 +58,7 @@ _WARNINGS = {
     "editor-drops": "Add the keys, or run `narrative convert`.",
     "editor-misreads": "Use GT, GTE, LT or LTE.",
     "editor-disagrees": "Avoid it if the story must play alike in the editor and in its exported page.",
+    "script-coerced": "Use If Then to turn a condition into a number, and bare true or false for a fixed condition.",
     "clamped-constant": "Keep constants within ±0.99.",
     "ignored-key": "Move it to where the format reads it, or remove it.",
     "unknown-member": "Remove the name, or add the element.",

@@ -78,6 +78,10 @@ class Event(Node, frozen=True):
     reaction: str | None = None
     negated: bool = False
 
+    def named(self) -> list[tuple[str, str]]:
+        names = {"encounter": self.encounter, "option": self.option, "reaction": self.reaction}
+        return [(kind, name) for kind, name in names.items() if name is not None]
+
 
 class SpoolStatus(Node, frozen=True):
     spool: str

@@ -25,7 +25,9 @@ def within_bounds(world: World) -> World:
 
     def rewritten(encounter: Encounter) -> Encounter:
         options = tuple(
-            replace(option, reactions=tuple(replace(r, effects=tuple(map(bounded, r.effects))) for r in option.reactions))
+            replace(
+                option, reactions=tuple(replace(r, effects=tuple(map(bounded, r.effects))) for r in option.reactions)
+            )
             for option in encounter.options
         )
         return replace(encounter, options=options)
@@ -68,7 +70,9 @@ def _may_repeat(world: World) -> set[str]:
         for encounter in world.encounters
     }
     # Where the story can come back to the selection, it is one node that leads to every selectable scene.
-    edges: dict[str | None, set[str | None]] = {None: {e.id for e in world.encounters[1:] if e.acceptability is not False}}
+    edges: dict[str | None, set[str | None]] = {
+        None: {e.id for e in world.encounters[1:] if e.acceptability is not False}
+    }
     edges.update(onward.items())
     waiting = dict.fromkeys(edges, 0)
     for targets in edges.values():

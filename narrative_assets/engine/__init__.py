@@ -1,0 +1,1 @@
+"""The rules of play: compiled for work, and in plain Python as their reference."""

@@ -1,0 +1,105 @@
+"""Flattens scripts into the postfix code that `vm.evaluate` runs."""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from narrative_assets.engine import vm
+from narrative_assets.storyworld.scripts import Event, Number, Op, Operation, Pointer, Script, Text, padded
+
+_UNARY = {Op.ABS: vm.ABS, Op.NEGATE: vm.NEGATE, Op.NOT: vm.NOT}
+_TERNARY = {Op.BLEND: vm.BLEND, Op.CLAMP: vm.CLAMP}
+# Applied from left to right over any number of operands.
+_FOLDED = {
+    Op.NUDGE: vm.NUDGE,
+    Op.DESIDERATUM: vm.DESIDERATUM,
+    Op.MEAN: vm.ADD,
+    Op.ADD: vm.ADD,
+    Op.SUBTRACT: vm.SUBTRACT,
+    Op.MULTIPLY: vm.MULTIPLY,
+    Op.DISTANCE: vm.DISTANCE,
+    Op.MAX: vm.MAX,
+    Op.OR: vm.MAX,
+    Op.MIN: vm.MIN,
+    Op.AND: vm.MIN,
+    Op.GT: vm.GT,
+    Op.GTE: vm.GTE,
+    Op.LT: vm.LT,
+    Op.LTE: vm.LTE,
+}
+
+
+class Assembler:
+    """The two functions give the place in the state of a cell, and of a flag such as ("spool", id)."""
+
+    def __init__(
+        self, cell_slot: Callable[[tuple[str, ...]], int], flag_slot: Callable[[tuple[str, str]], int]
+    ) -> None:
+        self._cell_slot = cell_slot
+        self._flag_slot = flag_slot
+        self._code: list[tuple[int, int, float]] = []
+        self._starts: dict[Hashable, int] = {}
+        self._texts: dict[str, int] = {}
+        self._reads: set[int] = set()
+        self.reads: dict[int, set[int]] = {vm.ALWAYS: set()}  # for each script, the slots that it reads
+        self.longest = 1
+
+    def add(self, script: Script) -> int:
+        """Where the script's code starts. Equal scripts share theirs."""
+        start = self._starts.get(script)
+        if start is None:
+            start = self._starts[script] = len(self._code)
+            self._reads = set()
+            self._emit(script)
+            self._code.append((vm.END, 0, 0.0))
+            self.reads[start] = self._reads
+            self.longest = max(self.longest, len(self._code) - start)
+        return start
+
+    def arrays(self) -> tuple[vm.Ints, vm.Floats]:
+        rows = np.array(self._code, np.float64).reshape(-1, 3)
+        return rows[:, :2].astype(np.int32), rows[:, 2].copy()
+
+    def _load(self, instruction: int, slot: int, constant: float) -> None:
+        self._reads.add(slot)
+        self._code.append((instruction, slot, constant))
+
+    def _emit(self, script: Script) -> None:
+        code = self._code
+        if isinstance(script, Operation):
+            self._operation(script)
+        elif isinstance(script, Number):
+            code.append((vm.CONST, 0, script.value))
+        elif isinstance(script, Pointer):
+            self._load(vm.LOAD, self._cell_slot(script.cell), script.coefficient)
+        elif isinstance(script, bool):
+            code.append((vm.CONST, 0, float(script)))
+        elif isinstance(script, Text):
+            # Only Equals brings text into play, and for that a number for each text will do.
+            code.append((vm.CONST, 0, self._texts.setdefault(script.value, len(self._texts))))
+        else:
+            flags = script.named() if isinstance(script, Event) else [("spool", script.spool)]
+            for flag in flags:
+                self._load(vm.LOAD, self._flag_slot(flag), 1.0)
+            code += [(vm.MIN, 0, 0.0)] * (len(flags) - 1) + [(vm.NOT, 0, 0.0)] * script.negated
+
+    def _operation(self, script: Operation) -> None:
+        code, op, operands = self._code, script.op, padded(script)
+        first, last = operands[0], operands[-1]
+        if op is Op.NUDGE and isinstance(first, Pointer) and first.coefficient == 1 and isinstance(last, Number):
+            self._load(vm.NUDGED, self._cell_slot(first.cell), last.value)
+            return
+        fold = _FOLDED.get(op)
+        self._emit(first)
+        for operand in operands[1:]:
+            self._emit(operand)
+            if fold is not None:
+                code.append((fold, 0, 0.0))
+        if op is Op.MEAN:
+            code.append((vm.DIVIDE, 0, len(operands)))
+        elif op is Op.IF:
+            code += [(vm.SELECT, 0, 0.0)] * (len(operands) // 2)
+        elif op is Op.EQUALS:
+            code.append((vm.EQUALS, len(operands), 0.0))
+        elif fold is None:
+            code.append(((_UNARY | _TERNARY)[op], 0, 0.0))

@@ -1,0 +1,114 @@
+"""All that play can tell of a world: random plays, then every state if they are few, else a guided search."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from narrative_assets.engine import vm
+from narrative_assets.engine.exhaustive import search_states
+from narrative_assets.engine.guided import search_rare
+from narrative_assets.engine.outcomes import Outcome, wilson_interval
+from narrative_assets.engine.program import Program
+from narrative_assets.engine.ranges import Possible, what_is_possible
+from narrative_assets.engine.rehearsal import StopCounts, run_plays
+from narrative_assets.errors import NarrativeError
+from narrative_assets.storyworld.model import World
+
+
+@dataclass(frozen=True)
+class Effort:
+    plays: int
+    states: int
+    plays_per_target: int
+    guided_steps: int
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """If `complete`, every state was visited and the probabilities are exact; if not, they are sampled.
+
+    `paths` counts distinct plays, and is None unless the search is complete and no play can go on for ever.
+    Every encounter is in one of `reachable`, `unreachable` (proved) and `not_found` (neither reached nor ruled out).
+    """
+
+    complete: bool
+    states: int
+    paths: int | None
+    reachable: frozenset[str]
+    unreachable: frozenset[str]
+    not_found: frozenset[str]
+    outcomes: tuple[Outcome, ...]
+
+
+class Survey:
+    """`sampled` has the tallies of the random plays alone, and `met` those of every search, of which only "any" counts."""
+
+    def __init__(self, world: World, effort: Effort, seed: int = 0) -> None:
+        self.program = program = Program(world)
+        self.plays = effort.plays
+        self.sampled = program.table()
+        self.log = run_plays(program, self.sampled, effort.plays, seed)
+        self.start = (
+            int(program.encounter_of[program.option_of[self.log.reactions[0]]])
+            if len(self.log.reactions)
+            else int(self.log.stops[0]) // 4
+        )
+        self.met = vm.Table._make(array.copy() for array in self.sampled)
+        self._states = search_states(program, self.met, effort.states)
+        self.complete = self._states.complete
+        self._rare: dict[int, list[int]] = {}
+        if not self.complete:
+            self._rare = search_rare(program, self.met, self._route_to, effort.plays_per_target, effort.guided_steps)
+        self.shown = self.met.encounters[:, vm.HIT] > 0
+        self.opened = self.met.options[:, vm.OPEN] > 0
+        self.won = self.met.reactions[:, vm.HIT] > 0
+        self.outcomes = self._states.outcomes if self.complete else self._sampled_outcomes()
+
+    @cached_property
+    def _possible(self) -> Possible | None:
+        return what_is_possible(self.program.world, self.program.encounters[self.start].id)
+
+    def rules_out(self, kind: str, name: str) -> bool:
+        """Whether something that was not met is proved impossible. `kind` is a field of `Possible`."""
+        return self.complete or (self._possible is not None and name not in getattr(self._possible, kind))
+
+    def share(self, *kinds: str) -> float:
+        """The probability that a play stops in one of these ways."""
+        return min(1.0, sum((outcome.probability for outcome in self.outcomes if outcome.kind in kinds), 0.0))
+
+    def exploration(self) -> Exploration:
+        reached = frozenset(e.id for e, shown in zip(self.program.encounters, self.shown, strict=True) if shown)
+        missing = frozenset(self.program.encounter_number) - reached
+        proved = frozenset(name for name in missing if self.rules_out("encounters", name))
+        states = self._states
+        return Exploration(self.complete, states.states, states.paths, reached, proved, missing - proved, self.outcomes)
+
+    def _sampled_outcomes(self) -> tuple[Outcome, ...]:
+        """Endings that only a search reached come last, with probability 0 and the interval that this leaves."""
+        counts = StopCounts(self.program)
+        counts.add(self.log)
+        interval = wilson_interval(0, self.plays)
+        rare = [
+            Outcome("ending", encounter.id, 0.0, *interval, self.program.option_ids(self._route_to(number)))
+            for number in np.flatnonzero(self.shown & (self.sampled.encounters[:, vm.HIT] == 0)).tolist()
+            if not (encounter := self.program.encounters[number]).options
+        ]
+        return (*counts.outcomes(), *rare)
+
+    def _route_to(self, encounter: int) -> list[int]:
+        route = self._rare.get(encounter) or self._states.route_to(encounter)
+        if route is not None:
+            return route
+        step = int(np.argmax(self.log.arrivals == encounter))
+        first = self.log.offsets[np.searchsorted(self.log.offsets, step, side="right") - 1]
+        options: list[int] = self.program.option_of[self.log.reactions[first : step + 1]].tolist()
+        return options
+
+
+def explore(world: World, budget: int = 500_000, seed: int = 0) -> Exploration:
+    """Search up to `budget` states. If there are more, sample 10,000 plays and hunt for what they miss."""
+    if budget < 1:
+        raise NarrativeError(f"The budget is a number of states, at least 1, not {budget}.")
+    effort = Effort(plays=10_000, states=budget, plays_per_target=1000, guided_steps=8 * budget)
+    return Survey(world, effort, seed).exploration()

@@ -1,0 +1,1 @@
+"""The judge: diagnostics from play, scores, gates and the reward."""

@@ -1,0 +1,73 @@
+"""Which effects are read by a later script that decides something: a compiler's liveness analysis, on real play."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from narrative_assets.engine import vm
+from narrative_assets.engine.survey import Survey
+
+
+def live_effects(survey: Survey) -> list[int]:
+    """The effects on properties whose value can still steer the play.
+
+    A script counts as a reader only if it was seen to go both ways, so a gate that is always open reads nothing.
+    """
+    program, m = survey.program, survey.program.machine
+    reads, effects = program.reads, m.effects.tolist()
+    reactions, options = m.reactions.tolist(), m.options.tolist()
+    onward = _destinations(survey)
+    selection = _selection_reads(survey, onward)
+    chosen: dict[int, list[int]] = defaultdict(list)
+    for reaction in onward:
+        chosen[int(program.option_of[reaction])].append(reaction)
+    live: dict[int, set[int]] = defaultdict(set)  # by encounter: the slots that matter as it is shown
+    for option in np.flatnonzero(survey.opened & (survey.met.options[:, vm.SHUT] > 0)).tolist():
+        live[int(program.encounter_of[option])] |= reads[options[option][vm.GATE]]
+    for option, winners in chosen.items():
+        for reaction in winners if len(winners) > 1 else ():
+            live[int(program.encounter_of[option])] |= reads[reactions[reaction][vm.DESIRE]]
+    arriving: dict[int, list[int]] = defaultdict(list)
+    for reaction, destinations in onward.items():
+        for destination in destinations:
+            arriving[destination].append(reaction)
+
+    found: set[int] = set()
+    pending = dict.fromkeys(onward)
+    while pending:
+        reaction, _ = pending.popitem()
+        row = reactions[reaction]
+        wanted = set().union(*(live[there] for there in onward[reaction]), selection if row[vm.NEXT] == vm.NONE else ())
+        for effect in reversed(range(row[vm.FIRST], row[vm.STOP])):
+            slot, script = effects[effect]
+            if slot in wanted:
+                found.add(effect)
+                wanted.discard(slot)
+                wanted |= reads[script]
+        here = int(program.encounter_of[program.option_of[reaction]])
+        if not wanted <= live[here]:
+            live[here] |= wanted
+            pending.update(dict.fromkeys(arriving[here]))
+    return sorted(effect for effect in found if effects[effect][0] < len(program.cells))
+
+
+def _destinations(survey: Survey) -> dict[int, set[int]]:
+    """For each reaction that won, the encounters that were seen to follow it."""
+    links, log = survey.program.machine.reactions[:, vm.NEXT], survey.log
+    onward = {reaction: {int(links[reaction])} - {vm.NONE} for reaction in np.flatnonzero(survey.won).tolist()}
+    selected = (links[log.reactions] == vm.NONE) & (log.arrivals != vm.NONE)
+    for pair in np.unique(log.reactions[selected].astype(np.int64) << 32 | log.arrivals[selected]).tolist():
+        onward[pair >> 32].add(pair & 0xFFFFFFFF)
+    return onward
+
+
+def _selection_reads(survey: Survey, onward: dict[int, set[int]]) -> set[int]:
+    program, m, met = survey.program, survey.program.machine, survey.met.encounters
+    varies = any(len(destinations) > 1 for destinations in onward.values())
+    slots: set[int] = set()
+    for encounter in set(m.candidates[:, 1].tolist()):
+        if survey.shown[encounter] and met[encounter, vm.SHUT]:
+            slots |= program.reads[m.encounters[encounter, vm.GATE]]
+        if survey.shown[encounter] and varies:
+            slots |= program.reads[m.encounters[encounter, vm.DESIRE]]
+    return slots

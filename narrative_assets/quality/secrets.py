@@ -1,0 +1,62 @@
+"""Gates that are open on some plays and closed on others, and what lies behind them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from narrative_assets.engine import vm
+from narrative_assets.engine.survey import Survey
+from narrative_assets.storyworld.model import Option
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """`doors` counts the encounters that lie only behind such a gate, and `side_ways` the other gated options.
+
+    `reachability` is the share of random plays that pass through any of them.
+    """
+
+    doors: int
+    side_ways: int
+    reachability: float
+
+
+def find_secrets(survey: Survey) -> Secrets:
+    program, sampled, log = survey.program, survey.sampled, survey.log
+    shown_in, links = sampled.encounters[:, vm.HIT], program.machine.reactions[:, vm.NEXT]
+    # Counting plays leaves out a gate that opens or closes in the course of every play, such as "not seen yet".
+    gated = survey.opened & (sampled.options[:, vm.OPEN] < shown_in[program.encounter_of])
+    withheld = survey.shown & (sampled.encounters[:, vm.OPEN] < sampled.encounters[:, vm.WEIGHED])
+    freely = np.zeros_like(survey.shown)
+    freely[links[survey.won & ~gated[program.option_of] & (links != vm.NONE)]] = True
+    freely[survey.start] = True
+    doors = withheld & ~freely & (shown_in < survey.plays)
+    freely[log.arrivals[(links[log.reactions] == vm.NONE) & (log.arrivals != vm.NONE)]] = True
+
+    secret_options, side_ways = np.zeros_like(gated), set()
+    for number in np.flatnonzero(gated).tolist():
+        first, stop = program.machine.options[number, [vm.FIRST, vm.STOP]]
+        behind = [
+            link for link in links[first:stop][survey.won[first:stop]].tolist() if link != vm.NONE and not freely[link]
+        ]
+        doors[behind] = True
+        if not behind and _has_free_twin(survey, number, gated):
+            continue
+        secret_options[number] = True
+        if not behind:
+            side_ways.add(_doing(program.options[number]))
+    passed = secret_options[program.option_of[log.reactions]] | (doors[log.arrivals] & (log.arrivals != vm.NONE))
+    plays = np.unique(np.searchsorted(log.offsets, np.flatnonzero(passed), side="right"))
+    return Secrets(int(doors.sum()), len(side_ways), len(plays) / survey.plays)
+
+
+def _doing(option: Option) -> frozenset[object]:
+    return frozenset((reaction.consequence, reaction.effects) for reaction in option.reactions)
+
+
+def _has_free_twin(survey: Survey, number: int, gated: "np.typing.NDArray[np.bool_]") -> bool:
+    """A gate hides nothing if an option beside it does the same without one."""
+    program = survey.program
+    first, stop = program.machine.encounters[program.encounter_of[number], [vm.FIRST, vm.STOP]]
+    doing = _doing(program.options[number])
+    return any(survey.opened[n] and not gated[n] and doing <= _doing(program.options[n]) for n in range(first, stop))

@@ -1,0 +1,67 @@
+"""From a file or a reply to a world: the one way in for storyworlds and drafts alike."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from narrative_assets.engine.reference import initial_state, select
+from narrative_assets.storyworld import decoding
+from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
+from narrative_assets.storyworld.drafts.compiler import compile_draft, parse_draft
+from narrative_assets.storyworld.model import World
+from narrative_assets.storyworld.reader import read_world, with_assumed_start
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What could be made of a source.
+
+    `world` is None if there is a fault. `document` is the JSON, if there was any, and `soundness` says from 0 to 1
+    how near a faulty file comes to being a world.
+    """
+
+    world: World | None
+    diagnostics: tuple[Diagnostic, ...]
+    valid_json: bool = True
+    document: object = None
+    is_draft: bool = False
+    soundness: float = 1.0
+
+
+def read(source: str | bytes) -> Reading:
+    """Never raises for what the source holds."""
+    try:
+        document = decoding.parse(source)
+    except StoryworldError as error:
+        return Reading(None, error.diagnostics, valid_json=False, soundness=0.0)
+    is_draft = isinstance(document, dict) and "scenes" in document and "encounters" not in document
+    try:
+        if is_draft:
+            return Reading(compile_draft(parse_draft(document)), (), document=document, is_draft=True)
+        world, findings = read_world(document)
+        if findings.count("error"):
+            raise StoryworldError(findings.diagnostics())
+    except StoryworldError as error:
+        soundness = _soundness(document["scenes" if is_draft else "encounters"], error) if _has_parts(error) else 0.0
+        return Reading(None, error.diagnostics, document=document, is_draft=is_draft, soundness=soundness)
+    if world.start is None and select(world, initial_state(world)) is None:
+        world = with_assumed_start(world, findings, "nothing can be selected at the start")
+    return Reading(world, findings.diagnostics(), document=document)
+
+
+def load(source: str | os.PathLike[str] | bytes) -> World:
+    """Read a storyworld or a draft from a path, or from bytes. Raises StoryworldError if it has a fault."""
+    reading = read(source if isinstance(source, bytes) else decoding.read_file(Path(source)))
+    if reading.world is None:
+        raise StoryworldError(reading.diagnostics)
+    return reading.world
+
+
+def _has_parts(error: StoryworldError) -> bool:
+    return error.diagnostics[0].code != "not-a-storyworld"
+
+
+def _soundness(parts: object, error: StoryworldError) -> float:
+    """Falls with each fault. Size counts only up to a small story's, so that padding cannot outweigh faults."""
+    size = min(len(parts), 10) if isinstance(parts, list) else 0
+    return size / (size + sum(found.count for found in error.diagnostics if found.severity == "error"))
