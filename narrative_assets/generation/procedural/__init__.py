@@ -1,0 +1,20 @@
+"""The offline writer: it plans a story for a config, then words the plan from a grammar."""
+
+from narrative_assets.generation.catalogues import Catalogue
+from narrative_assets.generation.configs import Config
+from narrative_assets.generation.procedural.assembly import assemble
+from narrative_assets.generation.procedural.briefing import Brief, briefs, synopsis
+from narrative_assets.generation.procedural.plan import Plan
+from narrative_assets.generation.procedural.planner import plan_story
+from narrative_assets.generation.procedural.wording import word
+from narrative_assets.storyworld.drafts.schema import Draft
+
+__all__ = ["VERSION", "Brief", "Plan", "assemble", "briefs", "plan_story", "synopsis", "word", "write_draft"]
+
+# Raise this whenever any config would get a different draft.
+VERSION = 1
+
+
+def write_draft(config: Config, seed: int, catalogue: Catalogue) -> Draft:
+    plan = plan_story(config, seed, catalogue)
+    return assemble(plan, word(plan))

@@ -1,0 +1,81 @@
+"""The grammar's content, read from the TOML files in `content`. Every string in it is a template."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+Stage = Literal["early", "late"]
+
+
+class Move(Struct, frozen=True, forbid_unknown_fields=True):
+    """A choice. With an `otherwise`, `then` needs the good opinion of whoever is there."""
+
+    do: str
+    then: str
+    otherwise: str = ""
+    # The conduct that it displays, as "+candour" or "-nerve".
+    shows: tuple[str, ...] = ()
+    # At the hearing: whose opinion decides, the endings that follow, and the share of plays that should get `then`.
+    reads: Literal["present", "suspect", "others"] = "present"
+    to: str = ""
+    otherwise_to: str = ""
+    odds: float = 0.5
+
+
+class Beat(Struct, frozen=True, forbid_unknown_fields=True):
+    """A scene before it is cast. `part` is who it needs: a part in the cast, `anyone` or `nobody`."""
+
+    id: str
+    title: str
+    purpose: str
+    text: str
+    stage: Stage = "early"
+    part: str = "nobody"
+    moves: tuple[Move, ...] = ()
+    # For a secret: what follows once it is told.
+    sequel: str = ""
+
+
+class Premise(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the suspect did, the reasons there may have been, and the scenes that only this plot can use."""
+
+    title: str
+    about: str
+    problem: str
+    turn: str
+    words: dict[str, str]
+    secrets: tuple[Beat, ...]
+    beats: tuple[Beat, ...]
+
+
+class Library(Struct, frozen=True, forbid_unknown_fields=True):
+    premises: tuple[Premise, ...]
+    beats: tuple[Beat, ...]
+    opening: Beat
+    turn: Beat
+    hubs: tuple[Beat, ...]
+    hearing: Beat
+    surety: Move
+    summons: Move
+    revelation: Beat
+    endings: tuple[Beat, ...]
+    names: dict[str, tuple[str, ...]]
+    wants: dict[str, tuple[str, ...]]
+    lines: dict[str, tuple[str, ...]]
+    moods: dict[str, tuple[str, ...]]
+
+
+@cache
+def library() -> Library:
+    folder = files("narrative_assets.generation.procedural") / "content"
+    frame, phrases, early, late = (
+        tomllib.loads((folder / f"{name}.toml").read_text("utf-8")) for name in ("frame", "phrases", "early", "late")
+    )
+    plots = sorted((file for file in (folder / "premises").iterdir() if file.name.endswith(".toml")), key=str)
+    premises = [tomllib.loads(file.read_text("utf-8")) for file in plots]
+    beats = early["beats"] + late["beats"]
+    return msgspec.convert({**frame, **phrases, "premises": premises, "beats": beats}, Library)
