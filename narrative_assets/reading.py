@@ -27,13 +27,17 @@ class Reading:
     is_draft: bool = False
     soundness: float = 1.0
 
+    @classmethod
+    def without_json(cls, error: StoryworldError) -> "Reading":
+        return cls(None, error.diagnostics, valid_json=False, soundness=0.0)
+
 
 def read(source: str | bytes) -> Reading:
     """Never raises for what the source holds."""
     try:
         document = decoding.parse(source)
     except StoryworldError as error:
-        return Reading(None, error.diagnostics, valid_json=False, soundness=0.0)
+        return Reading.without_json(error)
     is_draft = isinstance(document, dict) and "scenes" in document and "encounters" not in document
     try:
         if is_draft:

@@ -70,6 +70,11 @@ def run_plays(program: Program, table: vm.Table, plays: int, seed: int, first_pl
     return log._replace(reactions=log.reactions[:steps], arrivals=log.arrivals[:steps])
 
 
+def first_encounter(program: Program, log: Log) -> int:
+    """Where every play starts."""
+    return int(program.encounter_of[program.option_of[log.reactions[0]]] if len(log.reactions) else log.stops[0] // 4)
+
+
 class StopCounts:
     """How often each stop was reached, and the shortest play that reached it."""
 

@@ -11,7 +11,7 @@ from narrative_assets.engine.guided import search_rare
 from narrative_assets.engine.outcomes import Outcome, wilson_interval
 from narrative_assets.engine.program import Program
 from narrative_assets.engine.ranges import Possible, what_is_possible
-from narrative_assets.engine.rehearsal import StopCounts, run_plays
+from narrative_assets.engine.rehearsal import StopCounts, first_encounter, run_plays
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.model import World
 
@@ -42,18 +42,14 @@ class Exploration:
 
 
 class Survey:
-    """`sampled` has the tallies of the random plays alone, and `met` those of every search, of which only "any" counts."""
+    """`sampled` counts the random plays alone. `met` adds the searches, so its tallies say only "never" or "ever"."""
 
     def __init__(self, world: World, effort: Effort, seed: int = 0) -> None:
         self.program = program = Program(world)
         self.plays = effort.plays
         self.sampled = program.table()
         self.log = run_plays(program, self.sampled, effort.plays, seed)
-        self.start = (
-            int(program.encounter_of[program.option_of[self.log.reactions[0]]])
-            if len(self.log.reactions)
-            else int(self.log.stops[0]) // 4
-        )
+        self.start = first_encounter(program, self.log)
         self.met = vm.Table._make(array.copy() for array in self.sampled)
         self._states = search_states(program, self.met, effort.states)
         self.complete = self._states.complete

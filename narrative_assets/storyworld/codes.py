@@ -8,6 +8,7 @@ Severity: TypeAlias = Literal["error", "warning", "repair"]
 _ERRORS = {
     "too-large": "Split the file, or put one world on each line of a JSON Lines file.",
     "too-deep": "Flatten the nested scripts or values.",
+    "unreadable": "Check that the file exists and that you may read it.",
     "not-text": "Save the file as UTF-8 JSON.",
     "no-json": "Give a JSON object.",
     "truncated-json": "Save the file again, or raise the writer's token limit.",
@@ -67,7 +68,7 @@ _WARNINGS = {
     "runs-out": "Lead these plays to an encounter without options.",
     "loop": "Make sure that every loop has a way out.",
     "unreachable-encounter": "Link to it, or let selection choose it.",
-    "encounter-not-found": "Check that some play can lead there; `narrative rehearse` searches for longer.",
+    "encounter-not-found": "Check that some play can lead there; `narrative explore` searches for longer.",
     "gate-never-opens": "Lower the threshold, or add effects that move the value.",
     "gate-not-opened": "Check that some play can meet the condition.",
     "spool-never-active": "Start it active, or add a Spool Effect.",

@@ -35,5 +35,5 @@ MISPLACED = {
     "reaction": ("acceptability_script", "visibility_script", "effects"),
 }
 
-# Keys of the layouts that the editor wrote before it had scripts.
-OLD_KEYS = frozenset({"main_text", "prerequisites", "desiderata", "visibility_prerequisites", "pValue_changes"})
+# Keys of an encounter in the layouts that the editor wrote before it had scripts.
+OLD_KEYS = frozenset({"main_text", "prerequisites", "desiderata"})

@@ -58,10 +58,10 @@ def _require_storyworld(document: Any) -> None:
     if not isinstance(listed, list):
         raise refusal("not-a-storyworld", "this is not a storyworld: it has no `encounters` list")
     encounters = [encounter for encounter in listed if isinstance(encounter, dict)]
-    if old := next((e.keys() & OLD_KEYS for e in encounters if "main_text" in e or "desiderata" in e), None):
-        if not any("text_script" in encounter for encounter in encounters):
-            message = f"this is the layout of an older SweepWeave, from before scripts (it has `{min(old)}`)"
-            raise refusal("old-layout", message, ("encounters",))
+    keys = {key for encounter in encounters for key in encounter}
+    if "text_script" not in keys and keys & OLD_KEYS:
+        message = f"this is the layout of an older SweepWeave, from before scripts (it has `{min(keys & OLD_KEYS)}`)"
+        raise refusal("old-layout", message, ("encounters",))
     if not any(encounter.get("options") for encounter in encounters):
         raise refusal("not-a-storyworld", "this is not a storyworld: no encounter has options", ("encounters",))
 

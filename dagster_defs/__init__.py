@@ -1,0 +1,1 @@
+"""Dagster wiring for the library. `dagster_defs.definitions` is the code location."""

@@ -1,0 +1,56 @@
+"""The assets that ask for stories and keep the answers."""
+
+from pathlib import Path
+
+import dagster as dg
+from dagster_duckdb import DuckDBResource
+from pydantic import Field
+
+from dagster_defs.metadata import columns_of, materialized
+from dagster_defs.partitions import PER_BATCH
+from dagster_defs.resources import StoreResource, Watcher, views
+from narrative_assets.pipeline.configs import fill_configs
+from narrative_assets.pipeline.generation import generate
+from narrative_assets.pipeline.imports import import_files
+from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS
+from narrative_assets.store.settings import IMPORTED
+
+
+class Fill(dg.Config):
+    worlds: int | None = Field(None, description="Fill the batch only this far. A later run tops it up.")
+
+
+class Writing(dg.Config):
+    paths: list[str] = Field([], description="For the `imported` partition: files and folders to add.")
+
+
+@dg.asset(**PER_BATCH, metadata=columns_of(CONFIGS))
+def configs(
+    context: dg.AssetExecutionContext, config: Fill, store: StoreResource, duckdb: DuckDBResource
+) -> dg.MaterializeResult[None]:
+    """What each story should be. Config n depends only on the seed and n, so any batch can be built alone."""
+    opened, batch = store.open(), context.partition_key
+    added = fill_configs(opened, batch, config.worlds)
+    with views(duckdb, opened, batch) as connection:
+        return materialized(connection, added, CONFIGS)
+
+
+@dg.asset(**PER_BATCH, deps=[configs], metadata=columns_of(GENERATIONS))
+def generated_storyworlds(
+    context: dg.AssetExecutionContext,
+    config: Writing,
+    store: StoreResource,
+    duckdb: DuckDBResource,
+    watcher: dg.ResourceParam[Watcher],
+) -> dg.MaterializeResult[None]:
+    """The writer's reply to each config, as received. For `imported`, the user's own files."""
+    opened, batch, progress = store.open(), context.partition_key, watcher.watch(context)
+    if batch == IMPORTED:
+        added = import_files(opened, [Path(path) for path in config.paths], progress)
+    else:
+        added = generate(opened, batch, progress)
+    with views(duckdb, opened, batch) as connection:
+        return materialized(connection, added, GENERATIONS)
+
+
+defs = dg.Definitions(assets=[configs, generated_storyworlds])

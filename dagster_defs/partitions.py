@@ -1,0 +1,22 @@
+"""The batches, and the two groups of assets: those built batch by batch, and those over the whole corpus."""
+
+from typing import Any
+
+import dagster as dg
+
+from narrative_assets.store.home import SETTINGS_FILE, default_home
+from narrative_assets.store.settings import IMPORTED, read_settings
+
+BATCHES = dg.StaticPartitionsDefinition([*read_settings(default_home() / SETTINGS_FILE).batch_names(), IMPORTED])
+
+BATCH_GROUP, CORPUS_GROUP = "batches", "corpus"
+
+# Unlike `eager`, this does not wait for every partition, most of which may never be built.
+FOLLOWS_THE_BATCHES = (
+    dg.AutomationCondition.any_deps_updated().since_last_handled()
+    & ~dg.AutomationCondition.any_deps_in_progress()
+    & ~dg.AutomationCondition.in_progress()
+).with_label("follows the batches")
+
+PER_BATCH: dict[str, Any] = {"partitions_def": BATCHES, "group_name": BATCH_GROUP, "kinds": {"parquet", "duckdb"}}
+WHOLE_CORPUS: dict[str, Any] = {"group_name": CORPUS_GROUP, "automation_condition": FOLLOWS_THE_BATCHES}

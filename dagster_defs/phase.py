@@ -1,0 +1,5 @@
+"""The assets of the search index."""
+
+import dagster as dg
+
+defs = dg.Definitions()

@@ -1,0 +1,74 @@
+"""What makes a derived stage safe to run again: a record of what its files hold."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import msgspec
+import polars as pl
+
+from narrative_assets.store.files import write_bytes
+from narrative_assets.store.home import Store
+from narrative_assets.store.table import Table
+
+Frames: TypeAlias = Mapping[Table, pl.DataFrame]
+
+
+class _Record(msgspec.Struct):
+    """Written after the files. If a run dies between them, the checksums disagree and the stage starts afresh."""
+
+    recipe: str
+    keys: list[str]
+    checksums: dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Tables whose rows are a function of a recipe (versions and settings) and of keyed inputs."""
+
+    name: str
+    tables: tuple[Table, ...]
+
+    def update(
+        self,
+        store: Store,
+        batch: str,
+        recipe: str,
+        keys: Callable[[], Sequence[str]],
+        compute: Callable[[list[str], Frames], Iterable[Frames]],
+    ) -> int:
+        """Bring the batch's tables up to date, and give the number of keys that needed work.
+
+        `compute` gets the keys that are missing and the rows that are kept, and yields the rows to add.
+        """
+        with store.lock(f"{self.name}-{batch}"):
+            wanted, done = keys(), self._done(store, batch, recipe)
+            if done is not None and done == set(wanted):
+                return 0
+            done = done if done is not None and done < set(wanted) else set()
+            missing = [key for key in wanted if key not in done]
+            kept = {table: store.read(table, batch) if done else table.frame() for table in self.tables}
+            added = list(compute(missing, kept))
+            for table in self.tables:
+                rows = pl.concat([kept[table], *(table.conform(frames[table]) for frames in added)])
+                store.write(table, batch, rows.with_columns(batch=pl.lit(batch)))
+            record = _Record(recipe, list(wanted), self._checksums(store, batch))
+            write_bytes(self._record_path(store, batch), msgspec.json.encode(record))
+            return len(missing)
+
+    def _record_path(self, store: Store, batch: str) -> Path:
+        return store.root / "state" / self.name / f"{batch}.json"
+
+    def _checksums(self, store: Store, batch: str) -> dict[str, str | None]:
+        return {table.name: store.checksum(table, batch) for table in self.tables}
+
+    def _done(self, store: Store, batch: str, recipe: str) -> set[str] | None:
+        """The keys whose rows can be trusted, or None if the files must be made afresh."""
+        try:
+            record = msgspec.json.decode(self._record_path(store, batch).read_bytes(), type=_Record)
+        except (FileNotFoundError, msgspec.MsgspecError):
+            return None
+        return (
+            set(record.keys) if (record.recipe, record.checksums) == (recipe, self._checksums(store, batch)) else None
+        )

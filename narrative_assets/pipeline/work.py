@@ -1,0 +1,33 @@
+"""Spreading a stage's work over the cores, and telling how far it has come."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias, TypeVar
+
+import joblib
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Called with the number of items done and the number in all.
+Progress: TypeAlias = Callable[[int, int], None]
+
+_CHUNK = 20
+# Starting the workers takes about as long as this many worlds do.
+_WORTH_WORKERS = 60
+
+
+def silently(done: int, total: int) -> None:
+    """Progress that nobody watches."""
+
+
+def in_chunks(
+    function: Callable[[Sequence[T]], R], items: Sequence[T], workers: int, progress: Progress
+) -> Iterator[R]:
+    """The function's result for each chunk of the items, in order. `workers` 0 means one process for each core."""
+    chunks = [items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK)]
+    jobs = 1 if len(items) < _WORTH_WORKERS else workers or -1
+    results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(map(joblib.delayed(function), chunks))
+    progress(0, len(items))
+    for count, result in enumerate(results, 1):
+        progress(min(count * _CHUNK, len(items)), len(items))
+        yield result

@@ -1,0 +1,60 @@
+"""The user's own files, as the documents that they hold."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.storyworld import decoding
+from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One document. `content` is its text, or the reason why it has none."""
+
+    name: str
+    content: str | StoryworldError
+
+
+def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """The files to read, and those passed over. A file that is named is always read; a folder gives its JSON files."""
+    wanted: list[Path] = []
+    others: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise NarrativeError(f"There is no file or folder {path}.")
+        if not path.is_dir():
+            wanted.append(path)
+            continue
+        inside = list(_visible_files(path))
+        found = [file for file in inside if file.suffix.lower() in SUFFIXES]
+        if not found:
+            raise NarrativeError(f"The folder {path} has no {', '.join(SUFFIXES)} file. Name other files one by one.")
+        wanted += found
+        others += [file for file in inside if file.suffix.lower() not in SUFFIXES]
+    return list(dict.fromkeys(wanted)), others
+
+
+def read_sources(path: Path) -> list[Source]:
+    """Never raises for a bad file, which becomes a source with its reason."""
+    name = os.fsencode(path).decode(errors="replace")
+    try:
+        parts = [decoding.decode_text(part) for part in decoding.split(decoding.read_file(path))]
+    except StoryworldError as error:
+        return [Source(name, error)]
+    except NarrativeError as error:
+        return [Source(name, refusal("unreadable", os.fsencode(str(error)).decode(errors="replace").rstrip(".")))]
+    return [Source(name if len(parts) == 1 else f"{name}#{n}", text) for n, text in enumerate(parts, 1)]
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise NarrativeError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))

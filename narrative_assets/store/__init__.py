@@ -1,0 +1,1 @@
+"""The store: Parquet files under one folder, and the DuckDB views over them."""

@@ -1,0 +1,83 @@
+"""The DuckDB views over a store's Parquet files.
+
+Our own queries define them in memory. narrative.duckdb holds the same views for other clients, and nothing of ours
+ever opens it, so a client that has it open blocks no run.
+"""
+
+import glob
+from pathlib import Path
+
+import duckdb
+
+from narrative_assets.store.files import replacing, write_bytes
+from narrative_assets.store.queries import queries
+from narrative_assets.store.schema import TABLES
+from narrative_assets.storyworld.model import content_id
+
+CATALOG = "narrative.duckdb"
+# Each table's folder has this file, with its columns and no rows: a view fails on a pattern that matches nothing.
+EMPTY_PART = "_schema"
+
+
+def define_views(connection: duckdb.DuckDBPyConnection, root: Path, batch: str | None = None) -> None:
+    """Views of the whole store, or of one batch, whose queries then open no other batch's files."""
+    folder = _literal(glob.escape(root.as_posix()) + "/")
+    _define(connection, folder)
+    files = f"{folder} || 'tables/' || name || '/*.parquet'"
+    if batch is not None:
+        present = [table.name for table in TABLES if (root / "tables" / table.name / f"{batch}.parquet").exists()]
+        empty, own = (files.replace("/*.parquet", f"/{part}.parquet") for part in (EMPTY_PART, batch))
+        files = f"CASE WHEN list_contains({present}::VARCHAR[], name) THEN [{empty}, {own}] ELSE [{empty}] END"
+    connection.execute(f"CREATE OR REPLACE MACRO table_files(name) AS {files}")
+
+
+def catalog_is_current(root: Path) -> bool:
+    stamp = root / "state" / "catalog"
+    files = [stamp, root / CATALOG, *(root / "tables" / table.name / f"{EMPTY_PART}.parquet" for table in TABLES)]
+    return all(path.exists() for path in files) and stamp.read_text() == _stamp(root)
+
+
+def write_catalog(root: Path) -> None:
+    for table in TABLES:
+        with replacing(root / "tables" / table.name / f"{EMPTY_PART}.parquet") as temporary:
+            table.frame().write_parquet(temporary)
+    # A view cannot ask where its database lies, but DuckDB puts its temp_directory beside it. That lets a store
+    # be moved or copied. A client that attaches the file, or has its own temp_directory, gets the place it was made in.
+    beside = f"regexp_replace(current_setting('temp_directory')[:-{len(CATALOG) + 5}], '([*?\\[])', '[\\1]', 'g')"
+    made_in = _literal(glob.escape(root.as_posix()) + "/")
+    folder = f"CASE WHEN ends_with(current_setting('temp_directory'), '{CATALOG}.tmp') THEN {beside} ELSE {made_in} END"
+    with replacing(root / CATALOG) as temporary:
+        # The oldest storage version, so that older clients open it too.
+        with duckdb.connect(temporary, config={"storage_compatibility_version": "v1.0.0"}) as connection:
+            _define(connection, made_in)
+            connection.execute(
+                f"CREATE OR REPLACE MACRO table_files(name) AS {folder} || 'tables/' || name || '/*.parquet'"
+            )
+        (root / f"{CATALOG}.wal").unlink(missing_ok=True)  # A log left by the old file would spoil the new one.
+    write_bytes(root / "state" / "catalog", _stamp(root).encode())
+
+
+def _define(connection: duckdb.DuckDBPyConnection, folder: str) -> None:
+    """Creating a view opens all its files, so the views are made while `table_files` names only the empty one."""
+    connection.execute(
+        f"CREATE OR REPLACE MACRO table_files(name) AS {folder} || 'tables/' || name || '/{EMPTY_PART}.parquet'"
+    )
+    for statement in _statements():
+        connection.execute(statement)
+
+
+def _statements() -> list[str]:
+    tables = [
+        f"CREATE OR REPLACE VIEW {table.name} AS SELECT {', '.join(column.selected for column in table.columns)}"
+        f" FROM read_parquet(table_files('{table.name}'), union_by_name = true, hive_partitioning = false)"
+        for table in TABLES
+    ]
+    return [*tables, *queries("views").values()]
+
+
+def _stamp(root: Path) -> str:
+    return content_id("\n".join([str(root), *_statements()]).encode())
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,151 @@
+"""A store: one folder, NARRATIVE_HOME, that holds everything."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+import polars as pl
+from filelock import FileLock
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.configs import ConfigSpace
+from narrative_assets.store import catalog
+from narrative_assets.store.files import checksum, replacing, write_bytes
+from narrative_assets.store.settings import Settings, read_settings, write_settings
+from narrative_assets.store.table import Table
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "narrative.toml"
+_RECORD_FILE = "store.json"
+
+
+class _Record(msgspec.Struct):
+    """`fixed` has the settings that number the configs, from the moment the first one is made."""
+
+    format_version: int
+    fixed: dict[str, Any] = {}
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("NARRATIVE_HOME") or "data").expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class Store:
+    """A table is a folder of Parquet files, one for each part. A part is a batch, unless the table says otherwise."""
+
+    root: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, root: Path | None = None) -> "Store":
+        root = (root or default_home()).resolve()
+        if not (root / _RECORD_FILE).is_file():
+            raise NarrativeError(f"There is no store in {root}. Make one with `narrative run`, or set NARRATIVE_HOME.")
+        version = _read_record(root).format_version
+        if version > FORMAT_VERSION:
+            raise NarrativeError(
+                f"The store in {root} has format {version}, which is newer than this release. Upgrade."
+            )
+        store = cls(root, read_settings(root / SETTINGS_FILE))
+        if not catalog.catalog_is_current(root):
+            with store.lock("catalog"):
+                catalog.write_catalog(root)
+        return store
+
+    @classmethod
+    def create(cls, root: Path | None = None, *, seed: int | None = None, batch_size: int | None = None) -> "Store":
+        """Open the store, making it if there is none. Raises if it is fixed to another seed or batch size."""
+        root = (root or default_home()).resolve()
+        with _lock(root, "store"):
+            record = _read_record(root) if (root / _RECORD_FILE).exists() else None
+            settings = read_settings(root / SETTINGS_FILE)
+            asked = {key: value for key, value in {"seed": seed, "batch_size": batch_size}.items() if value is not None}
+            _refuse_changes(root, record.fixed if record else {}, asked)
+            if not (root / SETTINGS_FILE).exists() or any(getattr(settings, key) != asked[key] for key in asked):
+                write_settings(root / SETTINGS_FILE, asked)
+            if record is None:
+                write_bytes(root / _RECORD_FILE, msgspec.json.encode(_Record(FORMAT_VERSION)))
+        return cls.open(root)
+
+    def config_space(self) -> ConfigSpace:
+        return ConfigSpace(self.settings.configs, self.root)
+
+    def fix_numbering(self) -> None:
+        """Record the settings that decide what config n is, or raise if they are not the recorded ones."""
+        settings = self.settings
+        now = {"seed": settings.seed, "batch_size": settings.batch_size, **msgspec.to_builtins(settings.configs)}
+        now["catalogue"] = self.config_space().fingerprint if settings.configs.catalogue else "built-in"
+        with self.lock("store"):
+            record = _read_record(self.root)
+            _refuse_changes(self.root, record.fixed, now)
+            if not record.fixed:
+                write_bytes(self.root / _RECORD_FILE, msgspec.json.encode(_Record(record.format_version, now)))
+
+    def path(self, table: Table, part: str) -> Path:
+        return self.root / "tables" / table.name / f"{part}.parquet"
+
+    def parts(self, table: Table) -> list[str]:
+        files = (self.root / "tables" / table.name).glob("*.parquet")
+        return sorted(path.stem for path in files if path.stem != catalog.EMPTY_PART)
+
+    def checksum(self, table: Table, part: str) -> str | None:
+        return checksum(self.path(table, part))
+
+    def read(self, table: Table, part: str, *columns: str, where: pl.Expr | None = None) -> pl.DataFrame:
+        """No rows if the part has not been written. All columns unless some are named."""
+        path = self.path(table, part)
+        if not path.exists():
+            return table.frame().select(columns or pl.all())
+        try:
+            # From one open file, so that a part which is replaced meanwhile is still read whole.
+            with path.open("rb") as file:
+                rows = pl.scan_parquet(file, schema=table.schema, missing_columns="insert", extra_columns="ignore")
+                return (rows if where is None else rows.filter(where)).select(columns or pl.all()).collect()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            cause = str(error).splitlines()[0]
+            raise NarrativeError(f"Cannot read {path} ({cause}). Restore it, or remove it and run again.") from error
+
+    def write(self, table: Table, part: str, frame: pl.DataFrame) -> None:
+        with replacing(self.path(table, part)) as temporary:
+            table.conform(frame).write_parquet(temporary, compression="zstd", row_group_size=table.rows_per_group)
+
+    def lock(self, name: str) -> FileLock:
+        """Waits for whoever holds it. The system lets go of the lock of a process that dies."""
+        return _lock(self.root, name)
+
+    @contextmanager
+    def connect(self, batch: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+        """An in-memory DuckDB with the store's views, of one batch if it is named."""
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+            catalog.define_views(connection, self.root, batch)
+            yield connection
+
+
+def _lock(root: Path, name: str) -> FileLock:
+    try:
+        (root / "locks").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise NarrativeError(f"Cannot keep a store in {root}: {error.strerror}. Set NARRATIVE_HOME.") from error
+    return FileLock(root / "locks" / f"{name}.lock")
+
+
+def _read_record(root: Path) -> _Record:
+    try:
+        return msgspec.json.decode((root / _RECORD_FILE).read_bytes(), type=_Record)
+    except msgspec.MsgspecError as error:
+        raise NarrativeError(f"{root / _RECORD_FILE} is damaged ({error}). Restore it from a copy.") from None
+
+
+def _refuse_changes(root: Path, fixed: dict[str, Any], asked: dict[str, Any]) -> None:
+    for key, value in asked.items():
+        if fixed.get(key, value) != value:
+            raise NarrativeError(
+                f"The store in {root} was built with {key} {fixed[key]}, not {value}. "
+                "Keep that, or set NARRATIVE_HOME to another folder."
+            )

@@ -1,0 +1,49 @@
+"""Finding a world by its id, or by the path of its file."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.reading import load
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.worlds import DOCUMENTS
+from narrative_assets.storyworld.model import World
+
+_ID = re.compile(r"[0-9a-f]{6,16}")
+
+
+def find_world(store: Store, prefix: str) -> tuple[str, str]:
+    """The batch and id of the playable world whose id starts so."""
+    with store.connect() as connection:
+        query = (
+            "SELECT min(batch), world_id, bool_or(playable), min(rejection) FROM worlds WHERE starts_with(world_id, ?)"
+        )
+        found = connection.execute(f"{query} GROUP BY world_id LIMIT 2", [prefix]).fetchall()
+    if not found:
+        raise NarrativeError(f"The store in {store.root} has no world {prefix}.")
+    if len(found) > 1:
+        raise NarrativeError(f"Several worlds have ids that start with {prefix}. Give more of the id.")
+    batch, world_id, playable, rejection = found[0]
+    if not playable:
+        raise NarrativeError(f"The world {world_id} cannot be played: {rejection}.")
+    return batch, world_id
+
+
+def stored_world(store: Store, prefix: str) -> World:
+    batch, world_id = find_world(store, prefix)
+    documents = store.read(DOCUMENTS, batch, "document", where=pl.col("world_id") == world_id)
+    if documents.is_empty():
+        raise NarrativeError(f"The document of {world_id} is missing from batch {batch}. Run that batch again.")
+    return load(documents.item().encode())
+
+
+def is_world_id(name: str) -> bool:
+    """A file of that name comes first."""
+    return _ID.fullmatch(name) is not None and not Path(name).exists()
+
+
+def world_named(name: str) -> World:
+    """From a file, or else from the store in NARRATIVE_HOME."""
+    return stored_world(Store.open(), name) if is_world_id(name) else load(name)

@@ -1,0 +1,17 @@
+"""The .sql files that ship with the package."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the folder inside the package; a checkout has it beside it.
+SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
+
+
+def queries(folder: str) -> dict[str, str]:
+    """The text of each file in the folder, by name, in the order of their names."""
+    return {path.stem: path.read_text(encoding="utf-8") for path in sorted((SQL_FOLDER / folder).glob("*.sql"))}
+
+
+def summary(query: str) -> str:
+    """The comment with which the file begins."""
+    return " ".join(line.removeprefix("--").strip() for line in query.splitlines() if line.startswith("--"))

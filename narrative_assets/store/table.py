@@ -1,0 +1,63 @@
+"""How a table is declared: once, for Parquet, DuckDB, Dagster and the manual alike."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+# A column's type, as DuckDB shows it and as Parquet holds it. A view casts where the two differ.
+_STORED: dict[str, pl.DataType] = {
+    "VARCHAR": pl.String(),
+    "BOOLEAN": pl.Boolean(),
+    "INTEGER": pl.Int32(),
+    "BIGINT": pl.Int64(),
+    "FLOAT": pl.Float32(),
+    "DOUBLE": pl.Float64(),
+    "VARCHAR[]": pl.List(pl.String),
+    "FLOAT[]": pl.List(pl.Float32),
+    "BIGINT[]": pl.List(pl.Int64),
+    "MAP(VARCHAR, DOUBLE)": pl.String(),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    description: str
+
+    @property
+    def selected(self) -> str:
+        """The column in its view's SELECT list."""
+        cast = f'::JSON::{self.type} AS "{self.name}"' if self.type.startswith("MAP") else ""
+        return f'"{self.name}"{cast}'
+
+
+BATCH = Column("batch", "VARCHAR", "The partition: `0000`, `0001`… or `imported`.")
+WORLD_ID = Column("world_id", "VARCHAR", "A hash of the world's content. It is unique within a batch.")
+CONFIG_ID = Column("config_id", "BIGINT", "The config's number. Null for an imported file.")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns may be added in a later release, and read as null in older files. None may be removed or retyped."""
+
+    name: str
+    description: str
+    columns: tuple[Column, ...]
+    rows_per_group: int = 50_000
+
+    @property
+    def schema(self) -> dict[str, pl.DataType]:
+        return {column.name: _STORED[column.type] for column in self.columns}
+
+    def frame(self, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
+        """A column that a row leaves out is null."""
+        return pl.from_dicts(list(rows), schema=self.schema)
+
+    def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if unknown := set(frame.columns) - set(self.schema):
+            raise ValueError(f"{self.name} has no column {sorted(unknown)}")
+        missing = [pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items() if name not in frame.columns]
+        return frame.with_columns(missing).select(pl.col(name).cast(dtype) for name, dtype in self.schema.items())

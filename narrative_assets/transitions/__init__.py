@@ -1,0 +1,1 @@
+"""State transitions, sampled plays and property arcs, measured by rehearsal."""

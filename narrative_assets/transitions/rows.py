@@ -1,0 +1,129 @@
+"""The rows of `transitions`, `steps` and `arcs` for some worlds."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from narrative_assets.engine import vm
+from narrative_assets.engine.program import Program
+from narrative_assets.store.schema.dynamics import ARCS, STEPS, TRANSITIONS
+from narrative_assets.store.table import Table
+from narrative_assets.storyworld.model import Effect, SetProperty, World
+from narrative_assets.storyworld.scripts import Cell, cell_key
+from narrative_assets.transitions.trace import Trace, trace
+
+# Raise this when the rows can change, so that stores make them again.
+TRANSITIONS_VERSION = 1
+
+_Columns: TypeAlias = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """Frames in the shape of the tables of the same names, with `batch` null."""
+
+    transitions: pl.DataFrame
+    steps: pl.DataFrame
+    arcs: pl.DataFrame
+
+
+def dynamics(worlds: Iterable[tuple[str, World]], kept_plays: int = 0) -> Dynamics:
+    """For pairs of an id and a world."""
+    makers = ((TRANSITIONS, _transitions), (STEPS, _steps), (ARCS, _arcs))
+    gathered: dict[Table, _Columns] = {table: defaultdict(list) for table, _ in makers}
+    for world_id, world in worlds:
+        traced = trace(Program(world), kept_plays)
+        for table, make in makers:
+            columns = make(traced)
+            columns["world_id"] = [world_id] * len(next(iter(columns.values())))
+            for name, values in columns.items():
+                gathered[table][name] += values
+    return Dynamics(*(_frame(table, columns) for table, columns in gathered.items()))
+
+
+def _frame(table: Table, columns: _Columns) -> pl.DataFrame:
+    rows = len(columns["world_id"])
+    return pl.DataFrame({name: columns.get(name, [None] * rows) for name in table.schema}, schema=table.schema)
+
+
+def _choices(program: Program, reactions: vm.Ints, arrivals: vm.Ints) -> _Columns:
+    options = program.option_of[reactions]
+    names = [*(encounter.id for encounter in program.encounters), None]  # NONE is -1, and so the last.
+    return {
+        "from_encounter": [names[n] for n in program.encounter_of[options].tolist()],
+        "via_option": [program.options[n].id for n in options.tolist()],
+        "via_reaction": [program.reactions[n].id for n in reactions.tolist()],
+        "to_encounter": [names[n] for n in arrivals.tolist()],
+    }
+
+
+def _cell_columns(cells: list[Cell | None]) -> _Columns:
+    return {
+        "character": [cell and cell[0] for cell in cells],
+        "property": [cell and cell[1] for cell in cells],
+        "perceived": [(cell and cell_key(cell[2:])) or None for cell in cells],
+    }
+
+
+def _transitions(traced: Trace) -> _Columns:
+    program, edges = traced.program, traced.edge_of_row
+    reactions, indices = traced.reactions[edges], traced.effect_index.tolist()
+    effects: list[Effect | None] = [
+        (program.reactions[reaction].effects or (None,))[index]
+        for reaction, index in zip(reactions.tolist(), indices, strict=True)
+    ]
+
+    def measured(values: vm.Floats) -> list[float | None]:
+        return [None if effect is None else value for effect, value in zip(effects, values.tolist(), strict=True)]
+
+    # Six decimals are far finer than the sampling error, and compress much better than sixteen.
+    before, after = traced.values.round(6).T
+    kinds = {type(None): None, SetProperty: "Bounded Number Effect"}
+    return {
+        **_choices(program, reactions, traced.arrivals[edges]),
+        "effect_index": indices,
+        "effect_type": [kinds.get(type(effect), "Spool Effect") for effect in effects],
+        **_cell_columns([effect.target.cell if isinstance(effect, SetProperty) else None for effect in effects]),
+        "spool": [getattr(effect, "spool", None) for effect in effects],
+        "value_before": measured(before),
+        "value_after": measured(after),
+        "delta": measured((after - before).round(6)),
+        "probability": traced.probabilities[edges].tolist(),
+        "turn": traced.times[edges, 0].round(3).tolist(),
+        "story_time": traced.times[edges, 1].round(3).tolist(),
+    }
+
+
+def _steps(traced: Trace) -> _Columns:
+    program, log, count = traced.program, traced.log, len(traced.states)
+    keys = [cell_key(cell) for cell in program.cells]
+
+    def as_json(values: list[float]) -> str:
+        return msgspec.json.encode(dict(zip(keys, values, strict=False))).decode()
+
+    plays = np.searchsorted(log.offsets, np.arange(count), side="right") - 1
+    turns = (np.arange(count) - log.offsets[plays]).tolist()
+    initial, after = (
+        as_json(program.machine.initial.tolist()),
+        [as_json(row) for row in traced.states.round(9).tolist()],
+    )
+    return {
+        "play": plays.tolist(),
+        "turn": turns,
+        **_choices(program, log.reactions[:count], log.arrivals[:count]),
+        "state_before": [after[step - 1] if turn else initial for step, turn in enumerate(turns)],
+        "state_after": after,
+    }
+
+
+def _arcs(traced: Trace) -> _Columns:
+    program = traced.program
+    effects = program.machine.reactions[traced.reactions[traced.edge_of_row], vm.FIRST] + traced.effect_index
+    changing = effects[traced.values[:, 0] != traced.values[:, 1]]
+    slots = [slot for slot in np.unique(program.machine.effects[changing, 0]).tolist() if slot < len(program.cells)]
+    return {**_cell_columns([program.cells[slot] for slot in slots]), "path": traced.arcs[slots].round(4).tolist()}

@@ -1,0 +1,1 @@
+"""The `narrative` command. Its modules import the library inside each command, so that `--help` is quick."""

@@ -1,0 +1,3 @@
+from narrative_cli.main import main
+
+main()

@@ -1,0 +1,145 @@
+"""Commands on the store as a whole: `init`, `import`, `sql`, `report` and `ui`."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from narrative_assets.errors import NarrativeError
+from narrative_cli.terminal import note, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from narrative_assets.store.home import Store
+
+app = typer.Typer()
+
+_TABLE_ROWS = 1000
+
+
+@app.command()
+def init() -> None:
+    """Make an empty store, so that its narrative.toml can be edited before the first run."""
+    from narrative_assets.store.home import SETTINGS_FILE, Store
+
+    say(Store.create().root / SETTINGS_FILE)
+
+
+@app.command("import")
+def import_(
+    paths: Annotated[list[Path], typer.Argument(help="Storyworld files, JSON Lines files and folders.")],
+) -> None:
+    """Add your own storyworlds to the corpus. A file that cannot be played is kept with the reason."""
+    from narrative_assets.sources import find_files
+    from narrative_assets.store.home import Store
+    from narrative_assets.store.settings import IMPORTED
+
+    files, others = find_files(paths)
+    from narrative_cli.launch import launcher
+
+    store = Store.create()
+    note(f"Importing {len(files):,} files into {store.root}")
+    if others:
+        note(f"Passing over {len(others):,} that are not JSON by name, such as {others[0]}. Name them to import them.")
+    with launcher(store) as jobs:
+        jobs.run("build_batch", IMPORTED, {"generated_storyworlds": {"paths": [str(path.resolve()) for path in paths]}})
+        jobs.run("refresh_corpus")
+    closing_summary(store)
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(help="DuckDB SQL, the name of an example, or - to read standard input.")],
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object per row.")] = False,
+) -> None:
+    """Query the store. `narrative sql examples` lists the examples, and `narrative sql "SHOW TABLES"` the tables."""
+    import duckdb
+
+    from narrative_assets.store.home import Store
+    from narrative_assets.store.queries import queries, summary
+
+    examples = queries("examples")
+    if query == "examples":
+        say_table(("example", "question"), ((name, summary(text)) for name, text in examples.items()))
+        return
+    try:
+        with Store.open().connect() as connection:
+            result = connection.sql(sys.stdin.read() if query == "-" else examples.get(query, query))
+            if result is None:
+                note("That statement gave no table. The store is read through views, so SQL does not change it.")
+            elif as_json:
+                names = result.select("*").columns  # Selecting gives repeated names a number.
+                while rows := result.fetchmany(_TABLE_ROWS):
+                    for row in rows:
+                        say_json(dict(zip(names, row, strict=True)))
+            else:
+                rows = result.fetchmany(_TABLE_ROWS + 1)
+                say_table(result.columns, rows[:_TABLE_ROWS])
+                if len(rows) > _TABLE_ROWS:
+                    note(f"Only the first {_TABLE_ROWS:,} rows are shown; --json gives them all.")
+    except duckdb.Error as error:
+        raise NarrativeError(" ".join(str(error).split("\n\n")[0].split())) from error
+
+
+@app.command()
+def report() -> None:
+    """Summarize the corpus, and write the summary to report.md in the store."""
+    from narrative_assets.pipeline.report import write_report
+    from narrative_assets.store.home import Store
+
+    store = Store.open()
+    with store.connect() as connection:
+        write_report(store, connection)
+    _summary(store)
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
+    """Serve the Dagster UI, and run its daemon, on this store. It listens on loopback only."""
+    from dagster_defs.instance import dagster_home
+    from narrative_assets.store.home import Store
+
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError as error:
+            raise NarrativeError(
+                f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
+            ) from None
+    store = Store.create()
+    places = {"NARRATIVE_HOME": str(store.root), "DAGSTER_HOME": str(dagster_home(store))}
+    note(f"The Dagster UI will be at http://127.0.0.1:{port}. Ctrl-C stops it.")
+    arguments = ["-m", "dagster", "dev", "-m", "dagster_defs.definitions", "-h", "127.0.0.1", "-p", str(port)]
+    os.execve(sys.executable, [sys.executable, *arguments], os.environ | places)
+
+
+def closing_summary(store: "Store") -> None:
+    """What a run ends with: the corpus's quality, and the next commands to try."""
+    _summary(store)
+    with store.connect() as connection:
+        best = connection.execute(
+            "SELECT world_id FROM worlds WHERE playable ORDER BY reward DESC, choice_impact DESC, 1 LIMIT 1"
+        ).fetchone()
+    # After `make run` the environment is not activated, so name the command as it was called.
+    command = (
+        os.path.relpath(sys.argv[0]) if ".venv" in sys.argv[0] and "VIRTUAL_ENV" not in os.environ else "narrative"
+    )
+    ideas = [f"play {best[0]}", f"search --like {best[0]}"] if best else ["sql rejections"]
+    note("Next, try:")
+    for idea in (*ideas, "sql rarest_endings", "ui"):
+        note(f"  {command} {idea}")
+
+
+def _summary(store: "Store") -> None:
+    from narrative_assets.pipeline.report import summarize
+
+    with store.connect() as connection:
+        sections = summarize(connection)
+    for section in sections:
+        say_table(section.columns, section.rows, section.title)
+        say()
+    if not sections:
+        note("The store has no worlds yet. `narrative run` makes some.")

@@ -1,0 +1,30 @@
+"""The entry point. A user's mistake ends here, as one line and exit status 2."""
+
+import os
+import sys
+
+import typer
+
+from narrative_assets.errors import NarrativeError
+from narrative_cli import corpus, play, run, world
+from narrative_cli.terminal import note
+
+app = typer.Typer(
+    help="Build, judge, query and search corpora of branching stories. The store is NARRATIVE_HOME, or ./data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (run, corpus, world, play):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app()
+    except NarrativeError as error:
+        note(f"error: {' '.join(str(error).split())}")
+        sys.exit(2)

@@ -1,0 +1,6 @@
+-- Why each writer's worlds are rejected.
+SELECT writer, split_part(rejection, ':', 1) AS reason, count(*) AS worlds, min(world_id) AS example
+FROM worlds
+WHERE NOT accepted
+GROUP BY ALL
+ORDER BY worlds DESC, writer, reason;
