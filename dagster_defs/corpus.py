@@ -4,7 +4,7 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 
 from dagster_defs.metadata import columns_of, materialized
-from dagster_defs.partitions import PER_BATCH, WHOLE_CORPUS
+from dagster_defs.partitions import batch_asset, corpus_asset
 from dagster_defs.play import validated_corpus
 from dagster_defs.resources import StoreResource, views
 from narrative_assets.pipeline.metrics import measure_batch
@@ -12,7 +12,7 @@ from narrative_assets.pipeline.report import REPORT_FILE, write_report
 from narrative_assets.store.schema.corpus import QUALITY_METRICS
 
 
-@dg.asset(**PER_BATCH, deps=[validated_corpus], metadata=columns_of(QUALITY_METRICS))
+@batch_asset(deps=[validated_corpus], metadata=columns_of(QUALITY_METRICS))
 def quality_metrics(
     context: dg.AssetExecutionContext, store: StoreResource, duckdb: DuckDBResource
 ) -> dg.MaterializeResult[None]:
@@ -24,7 +24,7 @@ def quality_metrics(
         return materialized(connection, changed, QUALITY_METRICS)
 
 
-@dg.asset(**WHOLE_CORPUS, deps=[validated_corpus], kinds={"duckdb"})
+@corpus_asset(deps=[validated_corpus], kinds={"duckdb"})
 def corpus_report(store: StoreResource, duckdb: DuckDBResource) -> dg.MaterializeResult[None]:
     """A summary of the whole corpus: worlds by writer, scores against their targets, and reasons for rejection."""
     opened = store.open()

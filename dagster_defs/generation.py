@@ -7,7 +7,7 @@ from dagster_duckdb import DuckDBResource
 from pydantic import Field
 
 from dagster_defs.metadata import columns_of, materialized
-from dagster_defs.partitions import PER_BATCH
+from dagster_defs.partitions import batch_asset
 from dagster_defs.resources import StoreResource, Watcher, views
 from narrative_assets.pipeline.configs import fill_configs
 from narrative_assets.pipeline.generation import generate
@@ -24,7 +24,7 @@ class Writing(dg.Config):
     paths: list[str] = Field([], description="For the `imported` partition: files and folders to add.")
 
 
-@dg.asset(**PER_BATCH, metadata=columns_of(CONFIGS))
+@batch_asset(metadata=columns_of(CONFIGS))
 def configs(
     context: dg.AssetExecutionContext, config: Fill, store: StoreResource, duckdb: DuckDBResource
 ) -> dg.MaterializeResult[None]:
@@ -35,7 +35,7 @@ def configs(
         return materialized(connection, added, CONFIGS)
 
 
-@dg.asset(**PER_BATCH, deps=[configs], metadata=columns_of(GENERATIONS))
+@batch_asset(deps=[configs], metadata=columns_of(GENERATIONS))
 def generated_storyworlds(
     context: dg.AssetExecutionContext,
     config: Writing,

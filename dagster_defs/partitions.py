@@ -1,6 +1,8 @@
 """The batches, and the two groups of assets: those built batch by batch, and those over the whole corpus."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import dagster as dg
 
@@ -18,5 +20,10 @@ FOLLOWS_THE_BATCHES = (
     & ~dg.AutomationCondition.in_progress()
 ).with_label("follows the batches")
 
-PER_BATCH: dict[str, Any] = {"partitions_def": BATCHES, "group_name": BATCH_GROUP, "kinds": {"parquet", "duckdb"}}
-WHOLE_CORPUS: dict[str, Any] = {"group_name": CORPUS_GROUP, "automation_condition": FOLLOWS_THE_BATCHES}
+_AssetDecorator: TypeAlias = Callable[..., Callable[[Callable[..., Any]], dg.AssetsDefinition]]
+
+_asset: _AssetDecorator = dg.asset
+batch_asset: _AssetDecorator = partial(
+    _asset, partitions_def=BATCHES, group_name=BATCH_GROUP, kinds={"parquet", "duckdb"}
+)
+corpus_asset: _AssetDecorator = partial(_asset, group_name=CORPUS_GROUP, automation_condition=FOLLOWS_THE_BATCHES)

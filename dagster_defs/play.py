@@ -5,14 +5,14 @@ from dagster_duckdb import DuckDBResource
 
 from dagster_defs.generation import generated_storyworlds
 from dagster_defs.metadata import columns_of, materialized
-from dagster_defs.partitions import PER_BATCH
+from dagster_defs.partitions import batch_asset
 from dagster_defs.resources import StoreResource, Watcher, views
 from narrative_assets.pipeline.judging import judge_batch
 from narrative_assets.pipeline.tracing import trace_batch
 from narrative_assets.store.schema import dynamics, worlds
 
 
-@dg.asset(**PER_BATCH, deps=[generated_storyworlds], metadata=columns_of(worlds.WORLDS))
+@batch_asset(deps=[generated_storyworlds], metadata=columns_of(worlds.WORLDS))
 def validated_corpus(
     context: dg.AssetExecutionContext, store: StoreResource, duckdb: DuckDBResource, watcher: dg.ResourceParam[Watcher]
 ) -> dg.MaterializeResult[None]:
@@ -24,7 +24,7 @@ def validated_corpus(
         return materialized(connection, judged, *worlds.TABLES, accepted=accepted)
 
 
-@dg.asset(**PER_BATCH, deps=[validated_corpus], metadata=columns_of(dynamics.TRANSITIONS))
+@batch_asset(deps=[validated_corpus], metadata=columns_of(dynamics.TRANSITIONS))
 def transition_db(
     context: dg.AssetExecutionContext, store: StoreResource, duckdb: DuckDBResource, watcher: dg.ResourceParam[Watcher]
 ) -> dg.MaterializeResult[None]:

@@ -66,17 +66,21 @@ def sql(
         return
     try:
         with Store.open().connect() as connection:
-            result = connection.sql(sys.stdin.read() if query == "-" else examples.get(query, query))
-            if result is None:
-                note("That statement gave no table. The store is read through views, so SQL does not change it.")
-            elif as_json:
-                names = result.select("*").columns  # Selecting gives repeated names a number.
+            result = connection.execute(sys.stdin.read() if query == "-" else examples.get(query, query))
+            if result is None or not result.description:
+                raise NarrativeError("That gives no table. `narrative sql examples` lists some queries.")
+            names = [column[0] for column in result.description]
+            if as_json:
+                # A JSON object cannot repeat a key, so a second `x` becomes `x_1`.
+                keys = [
+                    f"{name}_{names[:n].count(name)}" if name in names[:n] else name for n, name in enumerate(names)
+                ]
                 while rows := result.fetchmany(_TABLE_ROWS):
                     for row in rows:
-                        say_json(dict(zip(names, row, strict=True)))
+                        say_json(dict(zip(keys, row, strict=True)))
             else:
                 rows = result.fetchmany(_TABLE_ROWS + 1)
-                say_table(result.columns, rows[:_TABLE_ROWS])
+                say_table(names, rows[:_TABLE_ROWS])
                 if len(rows) > _TABLE_ROWS:
                     note(f"Only the first {_TABLE_ROWS:,} rows are shown; --json gives them all.")
     except duckdb.Error as error:

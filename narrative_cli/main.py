@@ -6,7 +6,7 @@ import sys
 import typer
 
 from narrative_assets.errors import NarrativeError
-from narrative_cli import corpus, play, run, world
+from narrative_cli import corpus, evaluate, export, play, run, search, world
 from narrative_cli.terminal import note
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, corpus, world, play):
+for module in (run, corpus, world, play, search, evaluate, export):
     app.add_typer(module.app)
 
 

@@ -95,7 +95,8 @@ class _Analysis:
         self.possible.options.add(option.id)
         ranges = [self.range(reaction.desirability) for reaction in option.reactions]
         floor = max(low for low, _ in ranges)
-        contenders, to_beat = [], -1.0
+        contenders: list[Reaction] = []
+        to_beat = -1.0
         for index, (reaction, (low, high)) in enumerate(zip(option.reactions, ranges, strict=True)):
             earlier_twin = any(other.desirability == reaction.desirability for other in contenders)
             if (high > to_beat and high >= floor and not earlier_twin) or (index == 0 and floor <= -1):

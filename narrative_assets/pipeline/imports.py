@@ -19,7 +19,7 @@ WRITER = "import"
 def import_files(store: Store, paths: Sequence[Path], progress: Progress = silently) -> int:
     """Gives the number of documents added. A file that was imported before, and has not changed, adds none."""
     files, _ = find_files(path.resolve() for path in paths)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for done, file in enumerate(files, 1):
         rows += map(_row, read_sources(file))
         progress(done, len(files))

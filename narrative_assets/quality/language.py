@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -75,7 +76,7 @@ def _english_order(tokens: Sequence[str], counts: Counter[str]) -> str | None:
     """Shuffled words keep every statistic above. Word order is checked for English alone."""
     if counts["the"] < max(6, 0.02 * len(tokens)):
         return None
-    following = [after for word, after in zip(tokens, tokens[1:], strict=False) if word in _ARTICLES]
+    following = [after for word, after in pairwise(tokens) if word in _ARTICLES]
     if sum(word in _NEVER_AFTER_ARTICLE for word in following) > max(2, 0.15 * len(following)):
         return "its words are in no order"
     return None

@@ -119,9 +119,9 @@ def _effects(survey: Survey, places: Places, findings: Findings) -> None:
     scripts = {*m.encounters[:, [vm.GATE, vm.DESIRE]].ravel().tolist(), *m.options[:, vm.GATE].tolist()}
     scripts.update(m.reactions[:, vm.DESIRE].tolist())
     read = set[int]().union(*(program.reads[script] for script in scripts))
-    for element in (*program.encounters, *program.options, *program.reactions):
-        if isinstance(element.text, Operation):
-            read.update(program.cell_slots[node.cell] for node in walk(element.text) if isinstance(node, Pointer))
+    for text in (element.text for kind in (program.encounters, program.options, program.reactions) for element in kind):
+        if isinstance(text, Operation):
+            read.update(program.cell_slots[node.cell] for node in walk(text) if isinstance(node, Pointer))
     read.update(program.with_sources(read))
     for number, slot in enumerate(m.effects[:, 0].tolist()):
         if slot < len(program.cells) and slot not in read:

@@ -168,6 +168,8 @@ class ScriptReader:
         return Number(value)
 
     def _pointer(self, raw: dict[str, Any], at: Location) -> Script:
+        character: Any
+        coefficient: Any
         character, keyring, coefficient = raw.get("character"), raw.get("keyring"), raw.get("coefficient")
         if raw.get("pointer_type") != "Bounded Number Pointer" or None in (character, keyring, coefficient):
             name = quoted(raw.get("pointer_type"))
@@ -179,9 +181,9 @@ class ScriptReader:
         if type(keyring) is not list or not keyring:
             return self._fault("script-type", at, "a property pointer needs a `keyring` that names the property")
         cell = (character, *keyring)
-        for name in cell:
-            if type(name) is not str:
-                return self._fault("script-type", at, f"a pointer's `character` and keys are ids, not {quoted(name)}")
+        for key in cell:
+            if type(key) is not str:
+                return self._fault("script-type", at, f"a pointer's `character` and keys are ids, not {quoted(key)}")
         if not is_number(coefficient):
             return self._fault("script-type", at, f"a coefficient is a number, not {quoted(coefficient)}")
         if cell not in self.cells:

@@ -24,6 +24,7 @@ from narrative_assets.storyworld.model import (
 from narrative_assets.storyworld.scripts import BOUND, ZERO, Cell, Number, Pointer, Script, Text, walk
 
 T = TypeVar("T")
+S = TypeVar("S")
 
 _SELECT = ("", "wild")
 # Beliefs take a value for each pair of characters, so a short draft could otherwise ask for gigabytes.
@@ -151,7 +152,7 @@ class _Compiler:
         desirability: Script = self._parse(self.scope.when, outcome.when, (at, "when"), ZERO)
         return Reaction(name, Text(outcome.text), desirability, outcome.next if linked else None, effects)
 
-    def _parse(self, parser: Callable[[str], T], source: str, at: Location, stand_in: T) -> T:
+    def _parse(self, parser: Callable[[str], T], source: str, at: Location, stand_in: S) -> T | S:
         """`stand_in` lets the other faults be found; a draft with a fault never becomes a world."""
         key = (parser.__name__, source)
         if key not in self.parsed:

@@ -1,0 +1,5 @@
+"""`narrative evaluate`."""
+
+import typer
+
+app = typer.Typer()

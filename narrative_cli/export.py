@@ -1,0 +1,5 @@
+"""`narrative export`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`narrative search`."""
+
+import typer
+
+app = typer.Typer()
