@@ -31,6 +31,11 @@ class Reading:
     def without_json(cls, error: StoryworldError) -> "Reading":
         return cls(None, error.diagnostics, valid_json=False, soundness=0.0)
 
+    def playable(self) -> World:
+        if self.world is None:
+            raise StoryworldError(self.diagnostics)
+        return self.world
+
 
 def read(source: str | bytes) -> Reading:
     """Never raises for what the source holds."""
@@ -55,10 +60,7 @@ def read(source: str | bytes) -> Reading:
 
 def load(source: str | os.PathLike[str] | bytes) -> World:
     """Read a storyworld or a draft from a path, or from bytes. Raises StoryworldError if it has a fault."""
-    reading = read(source if isinstance(source, bytes) else decoding.read_file(Path(source)))
-    if reading.world is None:
-        raise StoryworldError(reading.diagnostics)
-    return reading.world
+    return read(source if isinstance(source, bytes) else decoding.read_file(Path(source))).playable()
 
 
 def _has_parts(error: StoryworldError) -> bool:

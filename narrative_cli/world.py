@@ -96,14 +96,15 @@ def convert(
     world: FileOrId, output: Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
 ) -> None:
     """Write a world, in any dialect or as a draft, as a file that the SweepWeave editor opens whole."""
-    from narrative_assets.conversion import convert as converted
-
+    from narrative_assets import conversion
+    from narrative_assets.reading import read
     from narrative_assets.store.files import write_bytes
-    from narrative_assets.store.lookup import world_named
+    from narrative_assets.store.lookup import source_named
 
-    result = converted(world_named(world))
+    reading = read(source_named(world))
+    result = conversion.convert(reading.playable())
     write_bytes(output, result.data)
-    for found in result.diagnostics:
+    for found in (*conversion.losses(reading.diagnostics), *result.diagnostics):
         note(found)
     note(f"Wrote {output}")
 
@@ -113,9 +114,8 @@ def schema(which: Schema) -> None:
     """Print the JSON Schema of the editor's format, or of a draft."""
     import json
 
-    from narrative_assets.storyworld.schema import storyworld_schema
-
     from narrative_assets.storyworld.drafts.schema import draft_schema
+    from narrative_assets.storyworld.schema import storyworld_schema
 
     say(json.dumps(draft_schema() if which is Schema.draft else storyworld_schema(), indent=2))
 

@@ -9,6 +9,7 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.reading import load
 from narrative_assets.store.home import Store
 from narrative_assets.store.schema.worlds import DOCUMENTS
+from narrative_assets.storyworld.decoding import read_file
 from narrative_assets.storyworld.model import World
 
 _ID = re.compile(r"[0-9a-f]{6,16}")
@@ -31,12 +32,16 @@ def find_world(store: Store, prefix: str) -> tuple[str, str]:
     return batch, world_id
 
 
-def stored_world(store: Store, prefix: str) -> World:
+def stored_document(store: Store, prefix: str) -> bytes:
     batch, world_id = find_world(store, prefix)
     documents = store.read(DOCUMENTS, batch, "document", where=pl.col("world_id") == world_id)
     if documents.is_empty():
         raise NarrativeError(f"The document of {world_id} is missing from batch {batch}. Run that batch again.")
-    return load(documents.item().encode())
+    return str(documents.item()).encode()
+
+
+def stored_world(store: Store, prefix: str) -> World:
+    return load(stored_document(store, prefix))
 
 
 def is_world_id(name: str) -> bool:
@@ -44,6 +49,10 @@ def is_world_id(name: str) -> bool:
     return _ID.fullmatch(name) is not None and not Path(name).exists()
 
 
-def world_named(name: str) -> World:
+def source_named(name: str) -> bytes:
     """From a file, or else from the store in NARRATIVE_HOME."""
-    return stored_world(Store.open(), name) if is_world_id(name) else load(name)
+    return stored_document(Store.open(), name) if is_world_id(name) else read_file(Path(name))
+
+
+def world_named(name: str) -> World:
+    return load(source_named(name))

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 
-from msgspec.structs import replace
-
-from narrative_assets.storyworld.model import Effect, Encounter, SetProperty, World
+from narrative_assets.storyworld.model import Effect, SetProperty, World
+from narrative_assets.storyworld.rewrite import rewritten
 from narrative_assets.storyworld.scripts import BOUND, Cell, Number, Op, Operation, operation
 
 _Push = tuple[Cell, bool]  # a cell, and whether it is pushed up
@@ -23,16 +22,7 @@ def within_bounds(world: World) -> World:
         limit = Number(BOUND if amount > 0 else -BOUND)
         return SetProperty(effect.target, operation(Op.BLEND, effect.target, limit, Number(2 * abs(amount) - 1)))
 
-    def rewritten(encounter: Encounter) -> Encounter:
-        options = tuple(
-            replace(
-                option, reactions=tuple(replace(r, effects=tuple(map(bounded, r.effects))) for r in option.reactions)
-            )
-            for option in encounter.options
-        )
-        return replace(encounter, options=options)
-
-    return replace(world, encounters=tuple(map(rewritten, world.encounters)))
+    return rewritten(world, bounded)
 
 
 def _nudge(effect: Effect) -> float:

@@ -1,0 +1,28 @@
+"""Rebuilding a world with its scripts or effects changed."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from narrative_assets.storyworld.model import Effect, Encounter, Option, Reaction, World
+from narrative_assets.storyworld.scripts import Script
+
+
+def rewritten(
+    world: World, effect: Callable[[Effect], Effect], script: Callable[[Script], Script] = lambda s: s
+) -> World:
+    """`script` is applied to every whole script that is not part of an effect."""
+
+    def reaction(old: Reaction) -> Reaction:
+        effects = tuple(map(effect, old.effects))
+        return replace(old, text=script(old.text), desirability=script(old.desirability), effects=effects)
+
+    def option(old: Option) -> Option:
+        scripts = (script(old.text), script(old.visibility), script(old.performability))
+        return Option(old.id, *scripts, tuple(map(reaction, old.reactions)))
+
+    def encounter(old: Encounter) -> Encounter:
+        scripts = (script(old.text), script(old.acceptability), script(old.desirability))
+        return Encounter(old.id, old.title, *scripts, old.spools, tuple(map(option, old.options)))
+
+    return replace(world, about=script(world.about), encounters=tuple(map(encounter, world.encounters)))
