@@ -143,6 +143,9 @@ def _fault(catalogue: Catalogue) -> str:
         name, count = Counter(_tidy(name).casefold() for name in names).most_common(1)[0]
         if count > 1:
             return f"has {name!r} {count} times in `{key}`; keep one"
+    for setting in catalogue.settings:
+        if len(set(setting.places)) < len(setting.places):
+            return f"gives {setting.name!r} a place twice; keep one"
     for axis in catalogue.axes:
         if not _AXIS_ID.fullmatch(axis.id):
             return f"has the axis {axis.id!r}; write two capitalized poles, low then high, as in 'Wary_Trusting'"

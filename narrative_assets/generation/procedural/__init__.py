@@ -3,13 +3,13 @@
 from narrative_assets.generation.catalogues import Catalogue
 from narrative_assets.generation.configs import Config
 from narrative_assets.generation.procedural.assembly import assemble
-from narrative_assets.generation.procedural.briefing import Brief, briefs, synopsis
+from narrative_assets.generation.procedural.briefing import PassageBrief, briefs, synopsis
 from narrative_assets.generation.procedural.plan import Plan
 from narrative_assets.generation.procedural.planner import plan_story
 from narrative_assets.generation.procedural.wording import word
 from narrative_assets.storyworld.drafts.schema import Draft
 
-__all__ = ["VERSION", "Brief", "Plan", "assemble", "briefs", "plan_story", "synopsis", "word", "write_draft"]
+__all__ = ["VERSION", "PassageBrief", "Plan", "assemble", "briefs", "plan_story", "synopsis", "word", "write_draft"]
 
 # Raise this whenever any config would get a different draft.
 VERSION = 1

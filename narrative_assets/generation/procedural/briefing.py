@@ -9,7 +9,7 @@ from narrative_assets.generation.procedural.voice import Voice
 from narrative_assets.generation.procedural.wording import choice_text, outcome_template, scene_template
 
 
-class Brief(Struct, frozen=True):
+class PassageBrief(Struct, frozen=True):
     """`key` is the passage's key for `assemble`. `parent` is that of the passage it answers, or empty for a scene."""
 
     key: str
@@ -29,7 +29,7 @@ def synopsis(plan: Plan) -> str:
     )
 
 
-def briefs(plan: Plan) -> tuple[Brief, ...]:
+def briefs(plan: Plan) -> tuple[PassageBrief, ...]:
     """A brief for every scene, choice and outcome, each after the one that it answers."""
     voice = Voice(plan, lambda: 0.0)
     found = []
@@ -38,10 +38,10 @@ def briefs(plan: Plan) -> tuple[Brief, ...]:
         text = f"{node.beat.purpose} Convey: {voice.say(scene_template(node))}"
         if node.gate:
             text += f" It happens because {_standing(plan, node.gate, node.gate.above)}."
-        found.append(Brief(node.id, "scene", "", text))
+        found.append(PassageBrief(node.id, "scene", "", text))
         for n, option in enumerate(node.options):
             key = option_key(node, n)
-            found.append(Brief(key, "choice", node.id, f"One order to the player: {choice_text(voice, option)}"))
+            found.append(PassageBrief(key, "choice", node.id, f"As an imperative: {choice_text(voice, option)}"))
             voice.enter(node)
             tests = option.gate or option.results[0].when
             for m, result in enumerate(option.results):
@@ -51,7 +51,7 @@ def briefs(plan: Plan) -> tuple[Brief, ...]:
                     text += f" It goes this way because {(' and ' if result.favourable else ' or ').join(reasons)}."
                 if result.changes:
                     text += f" Afterwards {'; '.join(_change(plan, *change) for change in result.changes)}."
-                found.append(Brief(result_key(node, n, m), "outcome", key, text))
+                found.append(PassageBrief(result_key(node, n, m), "outcome", key, text))
     return tuple(found)
 
 

@@ -17,6 +17,8 @@ def gather(config: Config, catalogue: Catalogue, rng: Random) -> Company:
     setting = next((entry for entry in catalogue.settings if entry.name == config.setting), Setting(config.setting))
     premise = rng.choice(library().premises)
     parts = ["suspect", *rng.sample(_PARTS, len(_PARTS)), *["anyone"] * (config.characters - 2 - len(_PARTS))]
+    # After the cast comes a neighbour, for the scenes that anyone could play.
+    parts.insert(config.characters - 1, "anyone")
     spare = [role for role in library().lines["spare_roles"] if role not in setting.roles]
     roles = [*rng.sample(setting.roles[1:], len(setting.roles) - 1), *rng.sample(spare, len(spare))]
     people = []

@@ -8,6 +8,8 @@ from narrative_assets.generation.procedural.library import Beat, Move, Stage, li
 from narrative_assets.generation.procedural.plan import PLAYER, Cell, Company, Node, Option, Person, Result
 
 _AMOUNTS = (0.1, 0.15, 0.2, 0.25, 0.3)
+# The other parts would be out of character in most of what an ordinary neighbour does.
+_NEIGHBOURLY = ("anyone", "rival")
 
 
 class Dealer:
@@ -20,27 +22,26 @@ class Dealer:
         self.decks: dict[Stage, list[Beat]] = {"early": [], "late": []}
         self.hubs: dict[Stage, list[Beat]] = {"early": [], "late": []}
         self.uses: Counter[str] = Counter()
-        self.last_place = ""
+        self.places: list[str] = []
         # Each story has its own temper, so that two of one shape still play differently.
         self.gossip = rng.uniform(0.2, 0.7)
-        self.earning = rng.uniform(0.1, 0.4)
         self.breadth = rng.uniform(0.5, 0.95)
 
     def node(self, beat: Beat, person: Person | None = None) -> Node:
         """A scene that has no options yet."""
         self.uses[beat.id] += 1
         name = beat.id if self.uses[beat.id] == 1 else f"{beat.id}{self.uses[beat.id]}"
-        self.last_place = self.rng.choice([at for at in self.company.setting.places if at != self.last_place])
-        return Node(name, "scene", beat, person, self.last_place, [])
+        self.places = self.places or self.rng.sample(self.company.setting.places, len(self.company.setting.places))
+        return Node(name, "scene", beat, person, self.places.pop(), [])
 
     def scene(self, stage: Stage, following: Person | None = None) -> Node:
         """The next beat of the stage, or the next that suits the person whom a thread is following."""
         deck = self.decks[stage] = self.decks[stage] or self._shuffled(stage)
         if following is not None:
-            parts = ("suspect",) if following.part == "suspect" else (following.part, "anyone")
-            for n, beat in enumerate(deck):
-                if beat.part in parts:
-                    return self.staged(deck.pop(n), following)
+            for part in (following.part, "anyone") if following.part in _NEIGHBOURLY else (following.part,):
+                for n, beat in enumerate(deck):
+                    if beat.part == part:
+                        return self.staged(deck.pop(n), following)
         beat = deck.pop(0)
         return self.staged(beat, self._actor(beat.part))
 
@@ -49,10 +50,7 @@ class Dealer:
         count = 3 if self.rng.random() < self.breadth else 2
         moves = sorted(beat.moves, key=lambda move: self.rng.random() - bool(self._felt(move)))[:count]
         self.rng.shuffle(moves)
-        earned = next((move for move in moves if move.otherwise), None)
-        if count < 3 or self.rng.random() > self.earning:
-            earned = None
-        node.options = [self.option(move, person, earned=move is earned) for move in moves]
+        node.options = [self.option(move, person) for move in moves]
         return node
 
     def hub(self, stage: Stage) -> Node:
@@ -82,7 +80,7 @@ class Dealer:
         self.rng.shuffle(node.options)
         return node
 
-    def option(self, move: Move, person: Person | None, *, earned: bool = False) -> Option:
+    def option(self, move: Move, person: Person | None) -> Option:
         witnesses = [person.id if person and person.id else PLAYER]
         # Word gets round, above all to the suspect, who has most reason to listen.
         for holder in (PLAYER, self.company.cast[0].id, self.rng.choice(self.company.cast).id):
@@ -93,10 +91,10 @@ class Dealer:
             axis, amount = self.rng.choice(axes), self.rng.choice(_AMOUNTS)
             changes += [(Cell(holder, axis), sign * (0.1 if n else amount)) for n, holder in enumerate(witnesses)]
         results = [Result(changes=changes)]
-        if move.otherwise and not earned:
+        if move.otherwise:
             # A move that is taken badly earns less credit, and no less blame.
             results.append(Result(False, changes=[(cell, min(amount, 0.05)) for cell, amount in changes]))
-        return Option(move, results, earned)
+        return Option(move, results)
 
     def _felt(self, move: Move) -> list[tuple[int, Sequence[str]]]:
         """The direction and the axes of each conduct in the move that this story measures."""
@@ -104,8 +102,7 @@ class Dealer:
 
     def _shuffled(self, stage: Stage) -> list[Beat]:
         """The premise's own beats tend to come first, and those that need a walk-on last."""
-        cast = self.company.cast
-        filled = {"nobody", *(person.part for person in cast), *(["anyone"] if len(cast) > 1 else [])}
+        filled = {"nobody", "anyone", *(person.part for person in self.company.cast)}
         own = [(self.rng.random() * 0.3, beat) for beat in self.company.premise.beats if beat.stage == stage]
         common = [
             (self.rng.random() + (0 if beat.part in filled else 0.7), beat)
@@ -120,6 +117,4 @@ class Dealer:
         people = self.company.cast + self.company.walk_ons
         if part != "anyone":
             return next(person for person in people if person.part == part)
-        # The friend and the newcomer would not join in most of what an ordinary neighbour does.
-        plain = [person for person in people if person.part in ("anyone", "rival", "elder")]
-        return self.rng.choice([person for person in plain if person.id] or plain)
+        return self.rng.choice([one for one in people if one.part == "anyone" or (one.id and one.part in _NEIGHBOURLY)])

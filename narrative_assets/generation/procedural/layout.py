@@ -28,8 +28,8 @@ def lay_out(config: Config, company: Company, rng: Random) -> list[Block]:
         joined = free - alone
         early = round(joined * rng.uniform(0.4, 0.65))
         if joined < 6:
-            # Too few to show the structure twice.
-            early = rng.choice((0, joined, joined))
+            # Too few to show the structure twice: one stage gets at least three scenes, and the inquiry at least one.
+            early = joined if joined < 4 else rng.choice((1, joined))
         layout.stage(config.structure, "early", early, alone // 2)
         layout.single(layout.dealer.staged(library().turn, company.cast[0]))
         layout.stage(config.structure, "late", joined - early, alone - alone // 2)

@@ -3,11 +3,13 @@
 import tomllib
 from functools import cache
 from importlib.resources import files
-from typing import Literal
+from importlib.resources.abc import Traversable
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+# Early scenes come before the suspect admits the deed to the player, and late ones after.
 Stage = Literal["early", "late"]
 
 
@@ -71,11 +73,13 @@ class Library(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def library() -> Library:
-    folder = files("narrative_assets.generation.procedural") / "content"
-    frame, phrases, early, late = (
-        tomllib.loads((folder / f"{name}.toml").read_text("utf-8")) for name in ("frame", "phrases", "early", "late")
-    )
-    plots = sorted((file for file in (folder / "premises").iterdir() if file.name.endswith(".toml")), key=str)
-    premises = [tomllib.loads(file.read_text("utf-8")) for file in plots]
-    beats = early["beats"] + late["beats"]
-    return msgspec.convert({**frame, **phrases, "premises": premises, "beats": beats}, Library)
+    root = files("narrative_assets.generation.procedural") / "content"
+    frame, phrases = _read(root)
+    beats = [beat for file in _read(root / "beats") for beat in file["beats"]]
+    return msgspec.convert({**frame, **phrases, "premises": _read(root / "premises"), "beats": beats}, Library)
+
+
+def _read(folder: Traversable) -> list[dict[str, Any]]:
+    """In order of name, because the order decides what a seed draws."""
+    found = sorted((file for file in folder.iterdir() if file.name.endswith(".toml")), key=lambda file: file.name)
+    return [tomllib.loads(file.read_text("utf-8")) for file in found]

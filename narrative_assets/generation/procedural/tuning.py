@@ -12,7 +12,8 @@ from random import Random
 from narrative_assets.generation.procedural.layout import Block
 from narrative_assets.generation.procedural.plan import PLAYER, Cell, Company, Node, Option, Result, Test
 
-_CROWD = 60
+_CROWD = 48
+_FEWEST_EARNED = 2
 # The compiler may move a value by up to 0.01, to keep it in bounds; a witness clears its threshold by more.
 _CLEARANCE = 0.012
 LAST_RESORT = -0.99
@@ -49,6 +50,9 @@ class _Crowd:
         self.waiting: dict[Node | None, list[_Player]] = defaultdict(list)
         self.reads: Counter[str] = Counter()
         self.tuned: set[Node] = set()
+        self.nudges: dict[Result, list[tuple[int, float, float]]] = {}
+        self.earned = 0
+        self.earning = rng.uniform(0.0, 0.3)
 
     def cross(self, block: Block) -> None:
         if block[0].kind == "storylet":
@@ -94,23 +98,25 @@ class _Crowd:
             # Last first: the secret has the fewest cells to choose from.
             for option in reversed(node.options):
                 self._condition(node, option, players)
+                for result in option.results:
+                    self.nudges[result] = [(self.index[cell], 1 - abs(by), by) for cell, by in result.changes]
         if node.kind == "hearing":
             return
         gated = any(option.gate or option.unless_seen for option in node.options)
-        chance, index = self.rng.random, self.index
+        chance, nudges, waiting = self.rng.random, self.nudges, self.waiting
         turns = []
         for player in players:
             options = [option for option in node.options if self._open(option, player)] if gated else node.options
-            turns.append((player, self._result(options[int(chance() * len(options))], player)))
+            option = options[int(chance() * len(options))]
+            turns.append((player, self._result(option, player) if option.results[0].when else option.results[0]))
         if first_visit:
             turns += self._stand_ins(node, players, {result.next for _, result in turns})
         for player, result in turns:
             values = player.values
-            for cell, amount in result.changes:
-                n = index[cell]
-                values[n] = values[n] * (1 - abs(amount)) + amount
+            for n, kept, amount in nudges[result]:
+                values[n] = values[n] * kept + amount
             player.seen.add(node)
-            self.waiting[result.next].append(player)
+            waiting[result.next].append(player)
 
     def _stand_ins(self, node: Node, players: list[_Player], reached: set[Node | None]) -> list[tuple[_Player, Result]]:
         """A copy of a player for each way on that chance left untaken, so that no later scene lacks a crowd."""
@@ -130,6 +136,12 @@ class _Crowd:
         if node.kind != "hearing":
             test = self._split([self._holder(node)], players, self.rng.uniform(0.35, 0.65))
             tests: tuple[Test, ...] = (test,) if test else ()
+            # A gate must leave two options open.
+            spare = len(node.options) > 2 and not any(other.earned for other in node.options)
+            if test and spare and (self.earned < _FEWEST_EARNED or self.rng.random() < self.earning):
+                self.earned += 1
+                option.earned = True
+                del option.results[1:]
         elif option is node.options[-1]:
             tests = self._secret(len(node.options), players)
         else:
@@ -193,17 +205,20 @@ class _Crowd:
 
     def _open(self, option: Option, player: _Player) -> bool:
         if option.gate:
-            return all(self._holds(test, player) for test in option.gate)
+            return self._passes(option.gate, player)
         if option.after_any:
             return not player.seen.isdisjoint(option.after_any)
         return option.unless_seen not in player.seen
 
     def _result(self, option: Option, player: _Player) -> Result:
-        first = option.results[0]
-        for test in first.when:
-            if not self._holds(test, player):
-                return option.results[1]
-        return first
+        return option.results[0 if self._passes(option.results[0].when, player) else 1]
+
+    def _passes(self, tests: tuple[Test, ...], player: _Player) -> bool:
+        """For the tests of an option, which all look above their thresholds."""
+        for cell, threshold, _ in tests:  # noqa: SIM110 (the innermost loop: a generator costs more than the test)
+            if player.values[self.index[cell]] < threshold:
+                return False
+        return True
 
 
 def _cut(values: list[float], share: float, side: int) -> tuple[float, float]:
@@ -216,7 +231,9 @@ def _cut(values: list[float], share: float, side: int) -> tuple[float, float]:
     for threshold in (round(pivot - 0.02, 2), round(pivot + 0.02, 2), 0.03, -0.03):
         between = values[0] + _CLEARANCE <= threshold <= values[-1] - _CLEARANCE
         if between and abs(threshold) > _CLEARANCE and threshold * side >= 0:
-            best = min(best, (abs(1 - bisect_left(values, threshold) / len(values) - share), threshold))
+            miss = abs(1 - bisect_left(values, threshold) / len(values) - share)
+            # "Thinks you bold" makes a better reason than "does not think you timid".
+            best = min(best, (miss + (0.08 if threshold < 0 and not side else 0), threshold))
     return best
 
 

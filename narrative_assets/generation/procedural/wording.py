@@ -76,8 +76,8 @@ class _Writer:
         self.used: set[str] = set()
         # A tone's sentences go to the opening and to a few other scenes, so that none is heard twice.
         spare = len(self.voice.lists["mood"]) - 1
-        plain = [node for node in plan.nodes if node.kind not in ("opening", "secret", "ending")]
-        self.moody = {plan.nodes[0], *self.rng.sample(plain, min(spare, (len(plain) + 1) // 2))}
+        plain = [node for node in plan.nodes if node.kind in ("scene", "storylet", "hearing")]
+        self.moody = set(self.rng.sample(plain, min(spare, (len(plain) + 1) // 3)))
         self.ways_in: dict[Node | None, list[tuple[Option, Result]]] = defaultdict(list)
         for option in (option for node in plan.nodes if node.kind == "hearing" for option in node.options):
             for result in option.results:
@@ -98,9 +98,9 @@ class _Writer:
             trait, holder = self.traits[node.gate.cell.axis], node.gate.cell.holder
             pole = trait.high if node.gate.above else trait.low
             line = "{repute}" if holder == PLAYER else "{opinion}"
-            sentences.append(self.voice.say(line, who=self.names.get(holder, ""), pole=pole))
+            sentences.insert(0, self.voice.say(line, who=self.names.get(holder, ""), pole=pole))
         elif node in self.moody:
-            sentences.append(self.voice.say("{mood}"))
+            sentences.insert(0, self.voice.say("{mood}"))
         elif node.kind == "ending" and len(self.ways_in[node]) == 1:
             option, result = self.ways_in[node][0]
             tests = option.results[0].when
