@@ -1,5 +1,6 @@
 """What was asked for, and what the writers answered."""
 
+from narrative_assets.quality.rubric import SCORE_NAMES
 from narrative_assets.store.table import BATCH, CONFIG_ID, Column, Table
 
 CONFIGS = Table(
@@ -20,6 +21,14 @@ CONFIGS = Table(
     ),
 )
 
+_RECIPE = Column("recipe", "VARCHAR", "A hash of the model and the settings that shape its replies. Null without one.")
+_USAGE = (
+    Column("prompt_tokens", "BIGINT", "As the model's server counted them."),
+    Column("completion_tokens", "BIGINT", "As the model's server counted them."),
+    Column("cost", "DOUBLE", "From the prices in the settings. Null if the model has none."),
+)
+_COPIED = Column("copied_share", "DOUBLE", "In `prose` mode, the share of the words that are copied from the briefs.")
+
 GENERATIONS = Table(
     "generations",
     "One row per attempt at a world, or per imported document. Rows are only ever added.",
@@ -30,16 +39,64 @@ GENERATIONS = Table(
         Column("writer", "VARCHAR", "`procedural`, `openai`, `local` or `import`."),
         Column("model", "VARCHAR", "The model that wrote it, if one did."),
         Column("mode", "VARCHAR", "`draft`, `prose` or `raw`. Null for an imported file."),
-        Column("attempt", "INTEGER", "0 for the first try at this config with this writer, then 1, 2…"),
-        Column("status", "VARCHAR", "`ok`, or why there is no whole reply."),
+        Column("attempt", "INTEGER", "0 for the first try at this config with this writer and recipe, then 1, 2…"),
+        Column("status", "VARCHAR", "`ok`, `truncated`, `refused`, `unusable` or `failed`; `unreadable` for a file."),
         Column("error", "VARCHAR", "What went wrong, unless the status is `ok`."),
         Column("source", "VARCHAR", "The imported file, with `#n` for the nth world of several."),
-        Column("prompt_tokens", "BIGINT", "As the model's server counted them."),
-        Column("completion_tokens", "BIGINT", "As the model's server counted them."),
-        Column("cost", "DOUBLE", "From the prices in the settings."),
-        Column("reply", "VARCHAR", "The reply as received, or the file's text."),
+        *_USAGE,
+        Column("reply", "VARCHAR", "The reply as received, the draft made of a model's passages, or the file's text."),
+        Column("prompt", "VARCHAR", "The chat messages first sent for the config, as JSON. Only in `draft` and `raw`."),
+        _RECIPE,
+        Column("repair", "INTEGER", "0 for a first draft, and n for the nth that was asked to mend the one before."),
+        Column("max_tokens", "INTEGER", "The limit on the reply, or in `prose` mode on a scene."),
+        Column("injected", "VARCHAR[]", "The file and line of each passage of the user's that the prompt held."),
+        _COPIED,
     ),
     rows_per_group=100,
 )
 
-TABLES = (CONFIGS, GENERATIONS)
+REQUESTS = Table(
+    "requests",
+    "One row per answer from a model: the ledger of all that was paid for. Rows are only ever added.",
+    (
+        Column("batch", "VARCHAR", "The partition, or `eval`."),
+        Column("request_id", "VARCHAR", "A hash of all that shapes the reply, except the limit on its length."),
+        Column("max_tokens", "INTEGER", "That limit. A request is sent again only if it was cut off at a lower one."),
+        Column("generation_id", "VARCHAR", "The attempt that it was sent for."),
+        Column("config_id", "BIGINT", "The config's number."),
+        Column("model", "VARCHAR", "The model that was asked."),
+        Column("passage", "VARCHAR", "In `prose` mode, the id of what was to be written."),
+        Column("status", "VARCHAR", "`ok`, `truncated` or `refused`."),
+        Column("error", "VARCHAR", "What went wrong, unless the status is `ok`."),
+        *_USAGE,
+        Column("received", "DOUBLE", "When it arrived, in Unix seconds."),
+        Column("reply", "VARCHAR", "The reply as received."),
+    ),
+    rows_per_group=1000,
+)
+
+EVALUATIONS = Table(
+    "evaluations",
+    "One row per rollout of `narrative eval`, as it stood after its last repair.",
+    (
+        Column("evaluation_id", "VARCHAR", "A hash of the writer's settings, the rubric and the configs."),
+        Column("writer", "VARCHAR", "`procedural`, `openai` or `local`."),
+        Column("model", "VARCHAR", "The model that wrote it, if one did."),
+        Column("mode", "VARCHAR", "`draft`, `prose` or `raw`."),
+        _RECIPE,
+        Column("config_id", "BIGINT", "The config's number, which lies beyond every batch."),
+        Column("rollout", "INTEGER", "From 0."),
+        Column("attempts", "INTEGER", "The first try and its repairs."),
+        Column("status", "VARCHAR", "As in `generations`. A rollout that `failed` got no answer, and has no scores."),
+        Column("accepted", "BOOLEAN", "Whether it passes every gate and reaches the threshold."),
+        Column("rejection", "VARCHAR", "Why not."),
+        Column("reward", "DOUBLE", "From 0 to 6 with the default weights."),
+        *(Column(name, "DOUBLE", "A score from 0 to 1, before its weight.") for name in SCORE_NAMES),
+        *_USAGE,
+        _COPIED,
+        Column("reply", "VARCHAR", "What was judged."),
+    ),
+    rows_per_group=100,
+)
+
+TABLES = (CONFIGS, GENERATIONS, REQUESTS, EVALUATIONS)
