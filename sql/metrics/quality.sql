@@ -1,4 +1,4 @@
--- The quality of a batch, as rows of metric, value and method.
+-- Quality, as rows of metric, value and method.
 SELECT 'configs', count(*), 'Rows of `configs`.' FROM configs
 UNION ALL SELECT 'worlds', count(*), 'Rows of `worlds`, rejected ones too.' FROM worlds
 UNION ALL SELECT 'accepted', count(*), 'Accepted worlds.' FROM worlds WHERE accepted

@@ -1,16 +1,46 @@
 """What is measured across worlds."""
 
-from narrative_assets.store.table import BATCH, Column, Table
+from narrative_assets.store.table import BATCH, WORLD_ID, Column, Table
 
-QUALITY_METRICS = Table(
-    "quality_metrics",
-    "One row per batch and metric.",
+# The one part of a table that spans the batches.
+WHOLE = "corpus"
+
+_METRIC = (
+    Column("metric", "VARCHAR", "Its name."),
+    Column("value", "DOUBLE", "Its value."),
+    Column("method", "VARCHAR", "How it was counted."),
+)
+
+QUALITY_METRICS = Table("quality_metrics", "One row per batch and metric.", (BATCH, *_METRIC))
+
+CORPUS_METRICS = Table("corpus_metrics", "One row per metric of the whole corpus.", _METRIC)
+
+SIGNATURES = Table(
+    "signatures",
+    "One row per playable world: its size, and what finds its duplicates.",
     (
         BATCH,
-        Column("metric", "VARCHAR", "Its name."),
-        Column("value", "DOUBLE", "Its value."),
-        Column("method", "VARCHAR", "How it was counted."),
+        WORLD_ID,
+        Column("tokens", "INTEGER", "The estimated tokens of its JSON, without indentation."),
+        Column("text_tokens", "INTEGER", "The estimated tokens of the text of its encounters, options and reactions."),
+        Column("text_minhash", "BIGINT[]", "The MinHash of that text, as 32 bands. Null if it has no words."),
+        Column("structure_minhash", "BIGINT[]", "The MinHash of its links and scripts, as 32 bands."),
     ),
 )
 
-TABLES = (QUALITY_METRICS,)
+SPLITS = Table(
+    "splits",
+    "One row per judged world, rejected ones too. A group or a family is named by its least `world_id`.",
+    (
+        BATCH,
+        WORLD_ID,
+        Column("split", "VARCHAR", "`train`, `validation` or `test`."),
+        Column("family", "VARCHAR", "The worlds that share its split: those joined to it by any group or config."),
+        Column("text_group", "VARCHAR", "The worlds with nearly its text. Null if it is unplayable or has no words."),
+        Column("text_similarity", "DOUBLE", "From 0 to 1, to the world that names that group."),
+        Column("structure_group", "VARCHAR", "The worlds with nearly its links and scripts. Null if it is unplayable."),
+        Column("structure_similarity", "DOUBLE", "From 0 to 1, to the world that names that group."),
+    ),
+)
+
+TABLES = (SIGNATURES, SPLITS, QUALITY_METRICS, CORPUS_METRICS)

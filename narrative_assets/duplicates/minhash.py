@@ -1,0 +1,44 @@
+"""MinHash signatures that keep one byte of each minimum (Li and König's b-bit form).
+
+Eight bytes make a band, so a signature is 32 integers, and each is ready to be a key for locality-sensitive hashing.
+"""
+
+import hashlib
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+BANDS = 32
+_HASHES = 8 * BANDS
+_FEATURES_AT_ONCE = 512  # Keeps the work in the processor's cache, however long the story.
+
+Features: TypeAlias = NDArray[np.uint64]
+Signatures: TypeAlias = NDArray[np.int64]
+
+# Not from a random generator, whose stream may change with numpy's version while signatures stay in stores.
+_SALTS, _FACTORS = np.frombuffer(hashlib.shake_128(b"minhash").digest(8 * _HASHES), "<u4").reshape(2, -1) | np.uint32(1)
+
+
+def signature(features: Features) -> Signatures | None:
+    """None for an empty set, which resembles nothing."""
+    if not len(features):
+        return None
+    keys = (scrambled(features) >> np.uint64(32)).astype(np.uint32)
+    least = np.full(_HASHES, np.iinfo(np.uint32).max, np.uint32)
+    for start in range(0, len(keys), _FEATURES_AT_ONCE):
+        hashed = (keys[start : start + _FEATURES_AT_ONCE, None] ^ _SALTS) * _FACTORS
+        np.minimum(least, hashed.min(axis=0), out=least)
+    return least.astype(np.uint8).view("<i8")
+
+
+def similarity(first: Signatures, second: Signatures) -> NDArray[np.float64]:
+    """The estimated Jaccard similarity of each row of `first` to the same row of `second`."""
+    return np.asarray(np.count_nonzero(first.view(np.uint8) == second.view(np.uint8), axis=-1) / _HASHES)
+
+
+def scrambled(values: Features) -> Features:
+    """SplitMix64's finalizer: every bit of the result depends on every bit of the value."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))

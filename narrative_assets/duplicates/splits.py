@@ -1,0 +1,44 @@
+"""Sharing families of worlds among train, validation and test."""
+
+import hashlib
+
+import numpy as np
+import polars as pl
+
+from narrative_assets.duplicates.groups import Rows, joined
+
+# In order of precedence. A model may already have trained on a world, so no world ever moves away from train.
+SHARES = {"train": 0.9, "validation": 0.05, "test": 0.05}
+SPLITS = tuple(SHARES)
+
+
+def drawn_split(key: int | str) -> str:
+    """The split of a new family, from a config's number or a world's id alone."""
+    point = int.from_bytes(hashlib.sha256(f"split {key}".encode()).digest()[:6]) / 2**48
+    for split, share in SHARES.items():
+        point -= share
+        if point < 0:
+            return split
+    return SPLITS[-1]
+
+
+def families(groupings: list[Rows], configs: pl.DataFrame) -> Rows:
+    """Join the rows that share a group of any kind, or a config. `configs` has pairs of `row` and `config_id`."""
+    rows = firsts = np.arange(len(groupings[0]))
+    for grouping in groupings:
+        firsts = joined(firsts, rows, grouping)
+    siblings = configs.select("row", first=pl.col("row").min().over("config_id")).cast(pl.Int64)
+    return joined(firsts, siblings["row"].to_numpy(), siblings["first"].to_numpy())
+
+
+def settle(worlds: pl.DataFrame) -> pl.Series:
+    """The split of each world, from its `family`, its least `config_id` and its `earlier` split, which may be null."""
+    by_family = worlds.group_by("family").agg(
+        pl.col("config_id").min(), split=pl.col("earlier").cast(pl.Enum(SPLITS)).min().cast(pl.String)
+    )
+    splits = [
+        split or drawn_split(family if config_id is None else config_id)
+        for family, config_id, split in by_family.iter_rows()
+    ]
+    settled = by_family.select("family", split=pl.Series(splits, dtype=pl.String))
+    return worlds.join(settled, on="family", how="left", maintain_order="left")["split"]

@@ -1,0 +1,64 @@
+"""How a world works, as a set of features that no id, name, text or order of encounters affects.
+
+A feature is one reaction: the scripts that lead to it, its own scripts, and the outlines of the encounters that it
+links. So a copy that keeps the scripts and changes the links shares few features, and so does one that does the reverse.
+"""
+
+import zlib
+from collections import Counter
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+
+from narrative_assets.duplicates.minhash import Features
+from narrative_assets.storyworld.model import Effect, Encounter, SetProperty, World
+from narrative_assets.storyworld.scripts import Cell, Event, Number, Operation, Pointer, Script, SpoolStatus
+
+# Cells are numbered as they are met, which keeps "the same property again" and forgets which property it is.
+_Cells: TypeAlias = dict[Cell, int]
+
+
+def structure_features(world: World) -> Features:
+    outlines = {encounter.id: _outline(encounter) for encounter in world.encounters}
+    features = [outlines[encounter.id] for encounter in world.encounters if not encounter.options]
+    for encounter in world.encounters:
+        for option in encounter.options:
+            gates = (_shape(option.visibility, {}), _shape(option.performability, {}), len(option.reactions))
+            for reaction in option.reactions:
+                cells: _Cells = {}
+                scripts = (_shape(reaction.desirability, cells), [_effect(each, cells) for each in reaction.effects])
+                onward = None if reaction.consequence is None else outlines[reaction.consequence]
+                features.append(_code((outlines[encounter.id], gates, scripts, onward)))
+    # Numbering the repeats makes a set of them, so that a pattern used forty times is not the pattern used once.
+    return np.array([code << 32 | n for code, count in Counter(features).items() for n in range(count)], np.uint64)
+
+
+def _outline(encounter: Encounter) -> int:
+    """Coarse, so that one edit to an encounter seldom changes the features of every link to it."""
+    cells: _Cells = {}
+    selection = (_shape(encounter.acceptability, cells), _shape(encounter.desirability, cells))
+    return _code((selection, len(encounter.spools), sorted(len(option.reactions) for option in encounter.options)))
+
+
+def _effect(effect: Effect, cells: _Cells) -> object:
+    return _shape(effect.target, cells) if isinstance(effect, SetProperty) else "spool", _shape(effect.to, cells)
+
+
+def _shape(script: Script, cells: _Cells) -> object:
+    """Of a number only the sign is kept: a copy with its values tuned is still a copy."""
+    if isinstance(script, Pointer):
+        return cells.setdefault(script.cell, len(cells)), len(script.cell), script.coefficient < 0
+    if isinstance(script, Number):
+        return (script.written > 0) - (script.written < 0)
+    if isinstance(script, Operation):
+        return script.op, [_shape(operand, cells) for operand in script.operands]
+    if isinstance(script, Event):
+        return "event", script.option is None, script.reaction is None, script.negated
+    if isinstance(script, SpoolStatus):
+        return "spool", script.negated
+    return script if isinstance(script, bool) else "text"
+
+
+def _code(shape: object) -> int:
+    return zlib.crc32(msgspec.json.encode(shape))
