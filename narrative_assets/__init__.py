@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from narrative_assets.engine.rehearsal import Rehearsal, rehearse
     from narrative_assets.engine.survey import Exploration, explore
     from narrative_assets.errors import NarrativeError
+    from narrative_assets.phase.query import Hit
+    from narrative_assets.pipeline.searching import search
     from narrative_assets.quality.rubric import Brief, Rubric, Weights
     from narrative_assets.quality.verdict import Verdict, judge
     from narrative_assets.reading import load
@@ -20,6 +22,7 @@ __all__ = [
     "Diagnostic",
     "Exploration",
     "Game",
+    "Hit",
     "NarrativeError",
     "Outcome",
     "Rehearsal",
@@ -33,6 +36,7 @@ __all__ = [
     "judge",
     "load",
     "rehearse",
+    "search",
 ]
 
 # Each name is imported on first use, because numba alone takes longer to load than `narrative --help` may.
@@ -42,6 +46,8 @@ _HOMES = {
     "engine.rehearsal": ("Rehearsal", "rehearse"),
     "engine.survey": ("Exploration", "explore"),
     "errors": ("NarrativeError",),
+    "phase.query": ("Hit",),
+    "pipeline.searching": ("search",),
     "quality.rubric": ("Brief", "Rubric", "Weights"),
     "quality.verdict": ("Verdict", "judge"),
     "reading": ("load",),

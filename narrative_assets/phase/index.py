@@ -1,0 +1,180 @@
+"""The nearest vectors to a query: by exact search while there are few, and by an inverted file when there are many."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import faiss
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from narrative_assets.phase.encoding import DIMENSIONS, ENCODING_VERSION
+from narrative_assets.phase.vectors import Codes, Units, unit
+
+# Up to this many vectors, an exact search takes about a millisecond, and nothing needs training.
+EXACT_LIMIT = 20_000
+
+_RETRAIN_AT_GROWTH = 4
+_TRAINING_POINTS_PER_LIST = 50
+_PROBES = 96
+_SHORTLIST = 200
+_ROWS_AT_ONCE = 50_000
+
+
+class Part(Struct, frozen=True):
+    """A batch's rows in the index. Their labels in the inverted file count up from `first_label`."""
+
+    batch: str
+    checksum: str
+    rows: int
+    first_label: int
+
+
+class Manifest(Struct, frozen=True):
+    """`trained_on` is the number of vectors that there were when the inverted file was trained, or 0 without one."""
+
+    encoding: int
+    parts: tuple[Part, ...] = ()
+    trained_on: int = 0
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A batch's vectors. A world's id is 16 hexadecimal digits, and is held as their number."""
+
+    checksum: str
+    world_ids: NDArray[np.uint64]
+    codes: Codes
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    batch: str
+    world_id: str
+    score: float
+
+
+@dataclass(frozen=True)
+class PhaseIndex:
+    """The inverted file only draws up a shortlist. Scores always come from `codes`, so they are exact."""
+
+    manifest: Manifest
+    world_ids: NDArray[np.uint64]
+    codes: Codes
+    inverted: Any = None
+
+    @classmethod
+    def empty(cls) -> "PhaseIndex":
+        return cls(Manifest(ENCODING_VERSION), np.empty(0, np.uint64), np.empty((0, DIMENSIONS), np.int8))
+
+    def nearest(self, query: Codes, k: int, allowed: NDArray[np.bool_] | None = None) -> list[Neighbour]:
+        """The best `k` rows, or of those allowed. A world that is in several batches has a row in each."""
+        wanted = unit(query)[None]
+        rows = None if allowed is None else np.flatnonzero(allowed)
+        if self.inverted is not None and (rows is None or len(rows) > EXACT_LIMIT):
+            shortlist = self._shortlist(wanted, k, rows)
+            # The lists that were probed can hold fewer than were asked for.
+            rows = shortlist if len(shortlist) >= k else rows
+        if rows is None and self.inverted is None:
+            scores, found = _best(wanted, self._units, k)
+        else:
+            scores, found = self._best_of(wanted, np.arange(len(self.codes)) if rows is None else rows, k)
+        parts = np.searchsorted(self._ends, found, side="right").tolist()
+        return [
+            Neighbour(self.manifest.parts[part].batch, f"{name:016x}", score)
+            for part, name, score in zip(parts, self.world_ids[found].tolist(), scores.tolist(), strict=True)
+        ]
+
+    def rows_of(self, worlds: Mapping[str, NDArray[np.uint64]]) -> NDArray[np.bool_]:
+        """Which rows hold those worlds, which are given by batch."""
+        allowed = np.zeros(len(self.codes), np.bool_)
+        for part, end in zip(self.manifest.parts, self._ends, strict=True):
+            if part.batch in worlds:
+                allowed[end - part.rows : end] = np.isin(self.world_ids[end - part.rows : end], worlds[part.batch])
+        return allowed
+
+    def _shortlist(self, wanted: Units, k: int, rows: NDArray[np.intp] | None) -> NDArray[np.intp]:
+        lists = faiss.extract_index_ivf(self.inverted).nlist
+        parameters = faiss.SearchParametersIVF(nprobe=min(lists, _PROBES))
+        if rows is not None:
+            # The parameters hold only a pointer to it.
+            selector = faiss.IDSelectorBatch(self.labels[rows])
+            parameters.sel, parameters.nprobe = selector, min(lists, _PROBES * len(self.codes) // len(rows))
+        labels = self.inverted.search(wanted, max(_SHORTLIST, 4 * k), params=parameters)[1][0]
+        return np.searchsorted(self.labels, np.sort(labels[labels >= 0]))
+
+    def _best_of(self, wanted: Units, rows: NDArray[np.intp], k: int) -> tuple[Units, NDArray[np.intp]]:
+        all_scores, all_rows = [np.empty(0, np.float32)], [rows[:0]]
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            scores, found = _best(wanted, unit(self.codes[some]), k)
+            all_scores.append(scores)
+            all_rows.append(some[found])
+        scores = np.concatenate(all_scores)
+        order = np.argsort(-scores, kind="stable")[:k]
+        return scores[order], np.concatenate(all_rows)[order]
+
+    @cached_property
+    def labels(self) -> NDArray[np.int64]:
+        """By row, and rising."""
+        ranges = (np.arange(part.first_label, part.first_label + part.rows) for part in self.manifest.parts)
+        return np.concatenate([np.empty(0, np.int64), *ranges])
+
+    @cached_property
+    def _ends(self) -> NDArray[np.int64]:
+        return np.cumsum([part.rows for part in self.manifest.parts], dtype=np.int64)
+
+    @cached_property
+    def _units(self) -> Units:
+        return unit(self.codes)
+
+
+def updated(index: PhaseIndex, kept: Collection[str], added: Mapping[str, Vectors]) -> PhaseIndex:
+    """The index with only the batches in `kept`, and then those added. It takes over the old one's inverted file."""
+    old = index.manifest
+    stays = np.repeat([part.batch in kept for part in old.parts], [part.rows for part in old.parts]).astype(np.bool_)
+    parts = [part for part in old.parts if part.batch in kept]
+    label = max((part.first_label + part.rows for part in old.parts), default=0)
+    for batch, vectors in added.items():
+        parts.append(Part(batch, vectors.checksum, len(vectors.codes), label))
+        label += len(vectors.codes)
+    world_ids = np.concatenate([index.world_ids[stays], *(vectors.world_ids for vectors in added.values())])
+    codes = np.concatenate([index.codes[stays], *(vectors.codes for vectors in added.values())])
+    if len(codes) <= EXACT_LIMIT:
+        return PhaseIndex(Manifest(old.encoding, tuple(parts)), world_ids, codes)
+
+    if len(codes) >= _RETRAIN_AT_GROWTH * old.trained_on:
+        inverted, trained_on = _trained(codes), len(codes)
+    else:
+        inverted, trained_on = index.inverted, old.trained_on
+        if not stays.all():
+            inverted.remove_ids(index.labels[~stays])
+    result = PhaseIndex(Manifest(old.encoding, tuple(parts), trained_on), world_ids, codes, inverted)
+    for start in range(inverted.ntotal, len(codes), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        inverted.add_with_ids(unit(codes[rows]), result.labels[rows])
+    return result
+
+
+def _trained(codes: Codes) -> Any:
+    """√N lists of 4-bit product codes, which faiss scans with SIMD. Distance ranks unit vectors as cosine does."""
+    lists = math.isqrt(len(codes))
+    inverted = faiss.index_factory(DIMENSIONS, f"PCAR128,IVF{lists},PQ64x4fsr")
+    faiss.extract_index_ivf(inverted).cp.niter = 10
+    size = min(len(codes), _TRAINING_POINTS_PER_LIST * lists)
+    inverted.train(unit(codes[np.random.RandomState(0).permutation(len(codes))[:size]]))
+    return inverted
+
+
+def _best(wanted: Units, vectors: Units, k: int) -> tuple[Units, NDArray[np.intp]]:
+    if not len(vectors):
+        return np.empty(0, np.float32), np.empty(0, np.intp)
+    scores, rows = faiss.knn(wanted, vectors, min(k, len(vectors)), faiss.METRIC_INNER_PRODUCT)
+    return scores[0], rows[0]
