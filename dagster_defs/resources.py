@@ -24,13 +24,13 @@ class StoreResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
 
 class Watcher(Protocol):
-    def watch(self, context: dg.AssetExecutionContext) -> Progress: ...
+    def watch(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Progress: ...
 
 
 class LogWatcher:
     """Writes each tenth of a step's progress to the run's log."""
 
-    def watch(self, context: dg.AssetExecutionContext) -> Progress:
+    def watch(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Progress:
         told = 0
 
         def report(done: int, total: int) -> None:
