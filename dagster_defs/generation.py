@@ -6,13 +6,15 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 from pydantic import Field
 
+from dagster_defs import evaluation
 from dagster_defs.metadata import columns_of, materialized
 from dagster_defs.partitions import batch_asset
 from dagster_defs.resources import StoreResource, Watcher, views
+from dagster_defs.writers import MODEL_POOL, WriterFlags
 from narrative_assets.pipeline.configs import fill_configs
 from narrative_assets.pipeline.generation import generate
 from narrative_assets.pipeline.imports import import_files
-from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS
+from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS, REQUESTS
 from narrative_assets.store.settings import IMPORTED
 
 
@@ -22,6 +24,8 @@ class Fill(dg.Config):
 
 class Writing(dg.Config):
     paths: list[str] = Field([], description="For the `imported` partition: files and folders to add.")
+    worlds: int | None = Field(None, ge=0, description="Ask only for the batch's first configs, or with 0 for none.")
+    writer: WriterFlags = WriterFlags.model_validate({})
 
 
 @batch_asset(metadata=columns_of(CONFIGS))
@@ -35,7 +39,7 @@ def configs(
         return materialized(connection, added, CONFIGS)
 
 
-@batch_asset(deps=[configs], metadata=columns_of(GENERATIONS))
+@batch_asset(deps=[configs], metadata=columns_of(GENERATIONS), pool=MODEL_POOL)
 def generated_storyworlds(
     context: dg.AssetExecutionContext,
     config: Writing,
@@ -48,9 +52,9 @@ def generated_storyworlds(
     if batch == IMPORTED:
         added = import_files(opened, [Path(path) for path in config.paths], progress)
     else:
-        added = generate(opened, batch, progress)
+        added = generate(opened, batch, progress, config.writer.settings(opened), config.worlds)
     with views(duckdb, opened, batch) as connection:
-        return materialized(connection, added, GENERATIONS)
+        return materialized(connection, added, GENERATIONS, REQUESTS)
 
 
-defs = dg.Definitions(assets=[configs, generated_storyworlds])
+defs = dg.Definitions.merge(dg.Definitions(assets=[configs, generated_storyworlds]), evaluation.defs)

@@ -1,0 +1,133 @@
+"""The one way to a model's reply: from the journal if it is there, and else within the limits and the budget."""
+
+import asyncio
+import random
+import time
+import uuid
+from typing import NamedTuple
+
+import msgspec
+
+from narrative_assets.generation.models.budget import Budget
+from narrative_assets.generation.models.exchange import BATCH_RATE, Backend, Reply, Request, Setback, Stop, Unanswered
+from narrative_assets.generation.models.journal import Entry, Journal
+from narrative_assets.generation.models.pace import Pace
+from narrative_assets.generation.settings import WriterSettings
+from narrative_assets.storyworld.model import content_id
+
+FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+# How long a server may throttle every request before that counts as an outage.
+PATIENCE = 900.0
+_FAILURES_IN_AN_OUTAGE = 20
+_BATCH_SLOTS = 200_000
+_RERUN = "All replies so far are kept, and a rerun asks only for the rest."
+
+
+class Purpose(NamedTuple):
+    generation_id: str
+    config_id: int
+    passage: str | None = None
+
+
+class Asker:
+    """`identity` is a hash of the model and of the settings that shape every reply."""
+
+    def __init__(
+        self, writer: WriterSettings, identity: str, backend: Backend, journal: Journal, budget: Budget | None
+    ) -> None:
+        self.journal = journal
+        self.capacity = _BATCH_SLOTS if writer.batch_api else writer.concurrency
+        self.stop: Stop | None = None
+        self._writer, self._identity, self._backend, self._budget = writer, identity, backend, budget
+        self._slots = asyncio.Semaphore(self.capacity)
+        self._pace = Pace(writer.requests_per_minute, writer.tokens_per_minute)
+        self._paced = writer.name == "openai" and not writer.batch_api
+        self._last_reply = time.monotonic()
+        self._reached = False
+        self._failures = 0
+
+    async def ask(self, request: Request, purpose: Purpose) -> Entry:
+        """Raises Unanswered, or Stop."""
+        shaping = [self._identity, request.messages, request.schema, request.seed]
+        request_id = content_id(msgspec.json.encode(shaping, order="sorted"))
+        while (entry := self.journal.find(request_id, request.max_tokens)) is None:
+            # A request keeps its slot while it waits to try again, so that a server in trouble gets less work.
+            async with self._slots:
+                try:
+                    await self._persist(request_id, request, purpose)
+                except Stop as stop:
+                    self.stop = self.stop or stop
+                    raise
+        return entry
+
+    async def _persist(self, request_id: str, request: Request, purpose: Purpose) -> None:
+        began, tries, faults = time.monotonic(), 0, 0
+        while True:
+            try:
+                return await self._try(request_id, request, purpose)
+            except Setback as setback:
+                tries, faults = tries + 1, faults + (setback.kind != "throttled")
+                self._give_up_if_due(setback, faults, began)
+                backoff = min(FIRST_WAIT * 2 ** min(tries - 1, 16), LONGEST_WAIT) * random.uniform(0.5, 1)
+                await asyncio.sleep(max(setback.wait or 0.0, backoff))
+
+    def _give_up_if_due(self, setback: Setback, faults: int, began: float) -> None:
+        """Being throttled uses up no retry: a server that answers others will come to this request too."""
+        self._reached |= setback.kind != "unreachable"
+        silence = time.monotonic() - max(self._last_reply, began) + (setback.wait or 0.0)
+        if (setback.kind == "throttled" or setback.wait) and silence > PATIENCE:
+            raise Stop(f"The server takes no request for {silence:.0f} s or more ({setback}). {_RERUN}")
+        if not self._reached and faults > min(1, self._writer.retries):
+            raise Stop(f"No server answers ({setback}). Start it, or check --base-url.")
+        if faults > self._writer.retries:
+            self._failures += 1
+            if setback.kind == "unreachable" or self._failures >= _FAILURES_IN_AN_OUTAGE + self.capacity:
+                raise Stop(f"The server has stopped answering ({setback}). {_RERUN}")
+            raise Unanswered(f"{setback} ({faults} tries)" if faults > 1 else str(setback))
+
+    async def _try(self, request_id: str, request: Request, purpose: Purpose) -> None:
+        if self._paced and not self.stop:
+            # Providers count the whole limit on the reply against the rate, whatever comes of it.
+            await asyncio.sleep(self._pace.delay(request.likely_prompt_tokens + request.max_tokens, time.monotonic()))
+        if self.stop:
+            raise Stop(str(self.stop))
+        price, batched = self._writer.price, self._writer.batch_api
+        most = price.of(request.most_prompt_tokens, request.max_tokens) * (BATCH_RATE if batched else 1) if price else 0
+        # A batch job outlives its run, so the run that collects it must find its holds again.
+        hold = request_id if batched else uuid.uuid4().hex
+        if self._budget:
+            await self._budget.hold(hold, most)
+        try:
+            reply = await self._backend.answer(request_id, request)
+        except (Setback, Unanswered, Stop) as fault:
+            if self._budget and not (batched and isinstance(fault, Stop)):
+                self._budget.settle(hold, most if isinstance(fault, Setback) and fault.billable else 0.0)
+            raise
+        self._last_reply, self._reached, self._failures = time.monotonic(), True, 0
+        entry = self._entry(request_id, reply, purpose)
+        try:
+            await self.journal.append(entry)
+        finally:
+            if self._budget:
+                self._budget.settle(hold, most if entry.cost is None else entry.cost)
+
+    def _entry(self, request_id: str, reply: Reply, purpose: Purpose) -> Entry:
+        price, cost = self._writer.price, None
+        if price and reply.prompt_tokens is not None and reply.completion_tokens is not None:
+            cost = price.of(reply.prompt_tokens, reply.completion_tokens) * reply.rate
+        return Entry(
+            batch=self.journal.part,
+            request_id=request_id,
+            max_tokens=reply.max_tokens,
+            generation_id=purpose.generation_id,
+            config_id=purpose.config_id,
+            model=self._writer.model,
+            passage=purpose.passage,
+            status=reply.status,
+            error=reply.error,
+            prompt_tokens=reply.prompt_tokens,
+            completion_tokens=reply.completion_tokens,
+            cost=cost,
+            received=time.time(),
+            reply=reply.text,
+        )

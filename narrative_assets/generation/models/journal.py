@@ -1,0 +1,104 @@
+"""Keeps each reply from the moment it arrives: first as a line of a journal, then as a row of `requests`."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import polars as pl
+from msgspec import Struct
+
+from narrative_assets.generation.models.exchange import Stop
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.generation import REQUESTS
+
+
+class Entry(Struct, frozen=True):
+    """A row of `requests`."""
+
+    batch: str
+    request_id: str
+    max_tokens: int
+    generation_id: str
+    config_id: int
+    model: str
+    passage: str | None
+    status: str
+    error: str | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cost: float | None
+    received: float
+    reply: str
+
+
+class Journal:
+    """The replies of one batch. Whoever holds it holds the batch's lock, so the file has one writer."""
+
+    def __init__(self, part: str, path: Path, entries: list[Entry]) -> None:
+        self.part, self.path = part, path
+        self._latest: dict[str, Entry] = {}
+        self._by_attempt: dict[str, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            self._index(entry)
+
+    def find(self, request_id: str, max_tokens: int) -> Entry | None:
+        """The stored reply, unless it was cut off at a lower limit than this."""
+        entry = self._latest.get(request_id)
+        return None if entry and entry.status == "truncated" and entry.max_tokens < max_tokens else entry
+
+    def bought_for(self, generation_id: str) -> list[Entry]:
+        return self._by_attempt.get(generation_id, [])
+
+    async def append(self, entry: Entry) -> None:
+        """The line is in the file before anything else runs. Only the wait for the disk lets other work go on."""
+        try:
+            with self.path.open("ab") as file:
+                # The newline comes first, so that a line torn by a full disk cannot spoil the next.
+                file.write(b"\n" + msgspec.json.encode(entry))
+            self._index(entry)
+            await asyncio.to_thread(self._sync)
+        except OSError as error:
+            raise Stop(f"Cannot keep replies in {self.path}: {error.strerror}. No more are asked for.") from error
+
+    def _sync(self) -> None:
+        with self.path.open("ab") as file:
+            os.fsync(file.fileno())
+
+    def _index(self, entry: Entry) -> None:
+        self._latest[entry.request_id] = entry
+        self._by_attempt[entry.generation_id].append(entry)
+
+
+@contextmanager
+def open_journal(store: Store, part: str) -> Iterator[Journal]:
+    path = store.root / "journal" / f"{part}.jsonl"
+    try:
+        path.parent.mkdir(exist_ok=True)
+    except OSError as error:
+        raise Stop(f"Cannot keep replies in {path.parent}: {error.strerror}.") from error
+    _fold(store, part, path)
+    try:
+        yield Journal(part, path, msgspec.convert(store.read(REQUESTS, part).to_dicts(), list[Entry]))
+    finally:
+        _fold(store, part, path)
+
+
+def _fold(store: Store, part: str, path: Path) -> None:
+    """Move the journal into the table. If a run dies before the file is gone, the next one finds nothing new in it."""
+    if path.exists():
+        rows = pl.concat([store.read(REQUESTS, part), REQUESTS.frame(map(msgspec.structs.asdict, _whole_lines(path)))])
+        store.write(REQUESTS, part, rows.unique(["request_id", "max_tokens"], keep="first", maintain_order=True))
+        path.unlink()
+
+
+def _whole_lines(path: Path) -> Iterator[Entry]:
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                yield msgspec.json.decode(line, type=Entry)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue  # Torn by a crash. Its request counts as unanswered, and is sent again.

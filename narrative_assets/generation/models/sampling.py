@@ -1,0 +1,147 @@
+"""Batched decoding with torch. Only the local writer imports this, and only when it has something to write.
+
+`generate` would not do: here each reply has its own seed, limit and grammar, is handed over the moment it ends, and
+then leaves the batch.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import llguidance
+import llguidance.hf
+import torch
+import transformers
+
+from narrative_assets.generation.models.exchange import Reply, Request, Stop, Unanswered, cut_off
+
+_TEMPERATURE = 0.8
+# Tokens less likely than this share of the likeliest are never drawn: one of them can derail a small model.
+_MIN_P = 0.05
+# Held to compact JSON, a small model writes empty strings; with free whitespace it may never stop.
+_JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Any
+    tokenizer: Any
+
+    @cached_property
+    def ends(self) -> list[int]:
+        listed = self.network.generation_config.eos_token_id
+        ends = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
+        return list(dict.fromkeys(token for token in ends if token is not None))
+
+    @cached_property
+    def vocabulary(self) -> llguidance.LLTokenizer:
+        size = max(self.network.config.get_text_config().vocab_size, len(self.tokenizer))
+        return llguidance.hf.from_tokenizer(self.tokenizer, size, self.ends)
+
+
+@dataclass
+class _Row:
+    index: int
+    request: Request
+    prompt: list[int]
+    room: int
+    random: torch.Generator
+    grammar: llguidance.LLMatcher | None
+    written: list[int] = field(default_factory=list)
+
+
+@lru_cache(maxsize=1)
+def load(name: str, fingerprint: str) -> Model:
+    """`fingerprint` tells new weights in a folder from those that are loaded. A LoRA adapter brings its base model."""
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    place = str(Path(name).expanduser()) if name.startswith("~") else name
+    transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        dtype = torch.float32 if device.type == "cpu" else "auto"
+        network: Any = transformers.AutoModelForCausalLM.from_pretrained(place, dtype=dtype)
+        own_tokenizer = not Path(place).is_dir() or (Path(place) / "tokenizer_config.json").exists()
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(place if own_tokenizer else network.name_or_path)
+    except (OSError, ValueError, ImportError) as error:
+        raise Stop(f"Cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error
+    if not tokenizer.chat_template:
+        raise Stop(f"The model {name} has no chat template. Use an instruction-tuned one.")
+    return Model(network.to(device).eval(), tokenizer)
+
+
+def sample(
+    model: Model, requests: Sequence[Request], temperature: float | None, closed: threading.Event
+) -> Iterator[tuple[int, Reply | Unanswered]]:
+    """The number of each request and its reply, in the order in which they end."""
+    rows = [_row(model, index, request) for index, request in enumerate(requests)]
+    for row in rows:
+        if row.room <= 0:
+            yield row.index, Unanswered(f"the prompt of {len(row.prompt):,} tokens fills the model's context")
+    try:
+        live = [row for row in rows if row.room > 0]
+        yield from _decode(model, live, _TEMPERATURE if temperature is None else temperature, closed)
+    except torch.OutOfMemoryError as error:
+        raise Stop(f"{len(rows)} replies at once do not fit in memory. Lower --concurrency.") from error
+
+
+def _row(model: Model, index: int, request: Request) -> _Row:
+    text = model.tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
+    prompt = model.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+    context = getattr(model.network.config.get_text_config(), "max_position_embeddings", None)
+    room = min(request.max_tokens, context - len(prompt)) if context else request.max_tokens
+    grammar = None
+    if request.schema is not None:
+        rules = llguidance.LLMatcher.grammar_from_json_schema(request.schema, overrides=_JSON_STYLE)
+        grammar = llguidance.LLMatcher(model.vocabulary, rules)
+    return _Row(index, request, prompt, room, torch.Generator().manual_seed(request.seed), grammar)
+
+
+@torch.inference_mode()
+def _decode(model: Model, rows: list[_Row], temperature: float, closed: threading.Event) -> Iterator[tuple[int, Reply]]:
+    device, width = model.network.device, max((len(row.prompt) for row in rows), default=0)
+    tokens = torch.tensor([[0] * (width - len(row.prompt)) + row.prompt for row in rows], device=device)
+    mask = torch.tensor([[0] * (width - len(row.prompt)) + [1] * len(row.prompt) for row in rows], device=device)
+    cache = None
+    while rows and not closed.is_set():
+        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        output = model.network(
+            tokens, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True, logits_to_keep=1
+        )
+        cache, going = output.past_key_values, []
+        for place, (row, logits) in enumerate(zip(rows, output.logits[:, -1].float().cpu(), strict=True)):
+            row.written.append(_draw(row, logits, temperature))
+            ended = row.written[-1] in model.ends or (row.grammar is not None and row.grammar.is_stopped())
+            if ended or len(row.written) >= row.room:
+                yield row.index, _reply(model, row, ended)
+            else:
+                going.append(place)
+        if going and len(going) < len(rows):
+            kept = torch.tensor(going, device=device)
+            cache.reorder_cache(kept)
+            mask = mask[kept]
+        rows = [rows[place] for place in going]
+        tokens = torch.tensor([row.written[-1:] for row in rows], device=device)
+        mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+
+
+def _draw(row: _Row, logits: torch.Tensor, temperature: float) -> int:
+    if row.grammar is not None:
+        allowed = torch.frombuffer(bytearray(row.grammar.compute_logit_bias()), dtype=torch.uint8)
+        logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
+    if temperature == 0:
+        token = int(logits.argmax())
+    else:
+        odds = ((logits - logits.max()) / temperature).exp()
+        likely = (odds >= _MIN_P).nonzero()[:, 0]
+        token = int(likely[torch.multinomial(odds[likely], 1, generator=row.random)])
+    if row.grammar is not None and not row.grammar.consume_token(token):
+        raise Stop(f"The model cannot be held to the schema ({row.grammar.get_error()[:200]}). Set structured = false.")
+    return token
+
+
+def _reply(model: Model, row: _Row, ended: bool) -> Reply:
+    text, limit = model.tokenizer.decode(row.written, skip_special_tokens=True), row.request.max_tokens
+    error = None if ended else cut_off(limit)
+    return Reply("ok" if ended else "truncated", text, limit, error, len(row.prompt), len(row.written))

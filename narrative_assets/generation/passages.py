@@ -1,0 +1,165 @@
+"""The `prose` mode's prompts: each piece of text that a plan needs, and what counts as having written it."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from narrative_assets.generation.procedural import Plan, briefs, synopsis
+from narrative_assets.generation.prompts import Messages, source_material, turn
+from narrative_assets.quality.language import words
+
+Kind = Literal["scene", "outcome", "choice", "title", "about"]
+
+
+class _Form(NamedTuple):
+    """`share` is of `passage_tokens`. A text that runs past `most_words` ends with the last sentence that fits.
+
+    `shown` has notes and their answers. A small model ignores an order, but follows the pattern of earlier turns.
+    """
+
+    order: str
+    share: float
+    fewest_words: int
+    most_words: int
+    shown: tuple[tuple[str, str], ...]
+
+
+_FERRY = "The last ferry has gone, and Odo admits that he cut it loose. You have until dawn."
+_ORCHARD = "Frost has killed the orchard, and Ines blames you for it."
+_FORMS: dict[Kind, _Form] = {
+    "scene": _Form(
+        "Retell as a scene",
+        share=1.0,
+        fewest_words=12,
+        most_words=220,
+        shown=(
+            (
+                _FERRY,
+                "You watch the last ferry drift away. Odo will not meet your eye. It was he, he says at last, who cut "
+                "it loose, and now you have only until dawn.",
+            ),
+        ),
+    ),
+    "outcome": _Form(
+        "Retell briefly",
+        share=0.4,
+        fewest_words=4,
+        most_words=80,
+        shown=(
+            ("He hands over the key. Afterwards he thinks you more fair.", "He gives you the key, with new respect."),
+            ("Nobody answers, and the lamp goes out.", "No answer comes. The lamp gutters and dies."),
+        ),
+    ),
+    "choice": _Form(
+        "Reword as a command",
+        share=0.2,
+        fewest_words=2,
+        most_words=30,
+        shown=(
+            ("Ask him for the key, politely.", "Politely ask him to lend you the key."),
+            ("Wait by the door and say nothing.", "Keep silent and wait at the door."),
+        ),
+    ),
+    "title": _Form("Give a short title", 0.12, 1, 12, ((_FERRY, "The Last Ferry"), (_ORCHARD, "Black Frost"))),
+    "about": _Form("Sum up in a sentence", 0.4, 4, 60, ((_FERRY, "A stranded traveller has one night to act."),)),
+}
+_THOUGHT = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+_LABEL = re.compile(r"^(?:[#>*-]+\s*|\d+\.\s+|(?:title|scene|command|notes?|answer|summary)\s*:\s*)+", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…]+[\"”’']?(?=\s|$)|[。！？]")
+_DECLINING = re.compile(r"(i'm sorry|i am sorry|i apologi[sz]e|i can(no|')t|as an ai)\b", re.IGNORECASE)
+_LEAD_IN = re.compile(r"^.*?(?:Convey|As an imperative): ")
+_COPIED_RUN = 4
+
+
+class Slot(NamedTuple):
+    """A text that `assemble` needs. It is written after those that it `follows`, and its prompt shows them."""
+
+    key: str
+    kind: Kind
+    brief: str
+    follows: tuple[str, ...]
+
+    def limit(self, passage_tokens: int) -> int:
+        return round(passage_tokens * _FORMS[self.kind].share)
+
+
+def slots_of(plan: Plan) -> list[Slot]:
+    """Each comes after all that it follows."""
+    opening, before = plan.nodes[0].id, _scenes_before(plan)
+    found: dict[str, Slot] = {}
+    for brief in briefs(plan):
+        # A brief's own lead-in gives way to the form's order, which a small model would otherwise echo.
+        notes = _LEAD_IN.sub("", brief.text)
+        if brief.kind == "scene":
+            earlier = before[brief.key] if before[brief.key] in found else opening
+            found[brief.key] = Slot(brief.key, "scene", notes, () if brief.key == opening else (earlier,))
+            found[f"{brief.key}.title"] = Slot(f"{brief.key}.title", "title", "", (brief.key,))
+        else:
+            scene = found[brief.parent].follows if brief.kind == "outcome" else ()
+            found[brief.key] = Slot(brief.key, brief.kind, notes, (*scene, brief.parent))
+    return [*found.values(), Slot("title", "title", "", (opening,)), Slot("about", "about", "", (opening,))]
+
+
+def _scenes_before(plan: Plan) -> dict[str, str]:
+    """For each scene, one that every player has seen by then, so that no passage tells of a path not taken."""
+    opening = plan.nodes[0].id
+    sources: dict[str, set[str]] = {node.id: set() for node in plan.nodes}
+    for node in plan.nodes:
+        for result in (result for option in node.options for result in option.results):
+            if result.next:
+                sources[result.next.id].add(node.id)
+        if node.after:
+            sources[node.id].add(node.after.id)
+    return {name: min(leading) if len(leading) == 1 else opening for name, leading in sources.items()}
+
+
+def system_prompt(plan: Plan, examples: Sequence[str]) -> str:
+    style = "".join(f"\n\nA passage from another story, to show the style: {example}" for example in examples)
+    return f"You write passages of an interactive story. Answer with the passage alone. {synopsis(plan)}{style}"
+
+
+def passage_messages(system: str, slot: Slot, texts: Mapping[str, str], injected: Sequence[str]) -> Messages:
+    """The story so far stands well before the notes, since a small model repeats whatever it has read last."""
+    form, earlier = _FORMS[slot.kind], [texts[key] for key in slot.follows]
+    context = [system]
+    if slot.brief:
+        context += [f"{label}: {text}" for label, text in zip(("The story so far", "You chose"), earlier, strict=False)]
+    if slot.kind == "scene" and injected:
+        context.append(source_material(injected).strip())
+    messages = [turn("system", "\n\n".join(context))]
+    for notes, answer in form.shown:
+        messages += [turn("user", f"{form.order}: {notes}"), turn("assistant", answer)]
+    return [*messages, turn("user", f"{form.order}: {slot.brief or earlier[0]}")]
+
+
+def usable_text(kind: Kind, reply: str, truncated: bool) -> str | None:
+    """The reply without thoughts, chatter, markup or an unfinished last sentence. None if too little is left."""
+    lines = [line.strip() for line in _THOUGHT.sub("", reply).replace("**", "").splitlines()]
+    lines = [bare for line in lines if not line.endswith(":") and (bare := _LABEL.sub("", line))]
+    if not lines or _DECLINING.match(lines[0]):
+        return None
+    form, one_line = _FORMS[kind], kind in ("title", "choice")
+    text = lines[0] if one_line else " ".join(lines)
+    unfinished = truncated and (len(lines) == 1 or not one_line)
+    if unfinished or len(words(text)) > form.most_words:
+        ends = [end.end() for end in _SENTENCE_END.finditer(text) if len(words(text[: end.end()])) <= form.most_words]
+        text = text[: max(ends, default=0)]
+    if re.fullmatch(r'["“][^"“”]*["”]?\.?', text):
+        text = text.removesuffix(".").strip('"“”') if text[-2:] in ('".', "”.") else text.strip('"“”')
+    text = text.rstrip(".") if kind == "title" else text
+    return text if len(words(text)) >= form.fewest_words else None
+
+
+def copied_share(texts: Iterable[str], sources: Iterable[str]) -> float:
+    """The share of the texts' words that lie in a run of four which a source has too."""
+    known = {run for source in sources for run in _runs(words(source))}
+    copied = total = 0
+    for tokens in map(words, texts):
+        starts = [start for start, run in enumerate(_runs(tokens)) if run in known]
+        copied += len({start + step for start in starts for step in range(_COPIED_RUN)})
+        total += len(tokens)
+    return copied / total if total else 0.0
+
+
+def _runs(tokens: list[str]) -> list[tuple[str, ...]]:
+    return [tuple(tokens[start : start + _COPIED_RUN]) for start in range(len(tokens) - _COPIED_RUN + 1)]

@@ -1,0 +1,89 @@
+"""Gathers from a store what a model writer works from: its examples, the user's texts, and a judge."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.attempts import Commission
+from narrative_assets.generation.configs import Config
+from narrative_assets.generation.injection import Shelf
+from narrative_assets.generation.models.session import identity_of
+from narrative_assets.generation.prompts import Example
+from narrative_assets.generation.settings import WriterSettings
+from narrative_assets.pipeline.configs import brief_of, stored_configs
+from narrative_assets.quality.rubric import Rubric
+from narrative_assets.quality.verdict import Verdict, judge
+from narrative_assets.store.files import write_bytes
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.worlds import DOCUMENTS, ENCOUNTERS
+from narrative_assets.storyworld.decoding import parse
+from narrative_assets.storyworld.model import content_id
+
+# The smallest first, since an example is paid for again in every prompt.
+_EXAMPLES = """
+SELECT batch, config_id, world_id, generation_id
+FROM worlds JOIN (SELECT generation_id, mode FROM generations) USING (generation_id)
+WHERE accepted AND worlds.config_id IS NOT NULL AND (mode != 'raw' OR $mode != 'draft')
+ORDER BY encounters, reward DESC, world_id
+LIMIT $count
+"""
+# One thread, so that judging never crowds out the event loop or the journal's writes.
+_BENCH = ThreadPoolExecutor(1)
+
+
+def commission_for(store: Store, writer: WriterSettings, *, pin: bool = True) -> Commission:
+    """Unless it may `pin` its choice of examples, this writes nothing."""
+    examples = _examples(store, writer, pin) if writer.examples else ()
+    shelf = Shelf([store.root / Path(path).expanduser() for path in writer.inject]) if writer.inject else None
+    structured = writer.structured or writer.mode == "prose"
+    shaping = [identity_of(writer), writer.mode, structured, examples, shelf and shelf.fingerprint]
+    recipe = content_id(msgspec.json.encode(shaping))
+    return Commission(writer, recipe, store.settings.seed, store.config_space().catalogue, examples, shelf)
+
+
+def judge_for(config: Config, rubric: Rubric) -> Callable[[str], Awaitable[Verdict]]:
+    return lambda text: asyncio.get_running_loop().run_in_executor(_BENCH, judge, text, brief_of(config), rubric)
+
+
+def _examples(store: Store, writer: WriterSettings, pin: bool) -> tuple[Example, ...]:
+    """Chosen once and kept: if they changed as the corpus grew, every prompt would be new and be paid for again."""
+    path = store.root / "journal" / f"examples-{writer.mode}-{writer.examples}.json"
+    if not pin and not path.exists():
+        return _choose(store, writer)
+    with store.lock("examples"):
+        if not path.exists():
+            write_bytes(path, msgspec.json.encode(_choose(store, writer)))
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=tuple[Example, ...])
+    except msgspec.MsgspecError as error:
+        raise NarrativeError(f"{path} is damaged ({error}). Restore it, or remove it to choose anew.") from None
+
+
+def _choose(store: Store, writer: WriterSettings) -> tuple[Example, ...]:
+    found = []
+    if store.parts(GENERATIONS):
+        with store.connect() as connection:
+            found = connection.execute(_EXAMPLES, {"mode": writer.mode, "count": writer.examples}).fetchall()
+    if len(found) < writer.examples:
+        raise NarrativeError(
+            f"{writer.examples} examples need as many accepted worlds, and the store has {len(found)} that fit. "
+            "Run once without --examples, or with the procedural writer."
+        )
+    return tuple(_example(store, writer.mode, *row) for row in found)
+
+
+def _example(store: Store, mode: str, batch: str, config_id: int, world_id: str, generation_id: str) -> Example:
+    config = next(config for config in stored_configs(store, batch) if config.config_id == config_id)
+    own = pl.col("world_id") == world_id
+    if mode == "prose":
+        return Example(config, store.read(ENCOUNTERS, batch, "text", where=own & pl.col("is_start")).item())
+    if mode == "raw":
+        return Example(config, store.read(DOCUMENTS, batch, "document", where=own).item())
+    reply = store.read(GENERATIONS, batch, "reply", where=pl.col("generation_id") == generation_id).item()
+    return Example(config, msgspec.json.encode(parse(reply)).decode())

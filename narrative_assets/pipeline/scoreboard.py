@@ -1,0 +1,102 @@
+"""The figures of evaluations, side by side, with their intervals and their targets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from narrative_assets.quality.rubric import SCORE_NAMES
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.generation import EVALUATIONS
+
+# What a well-trained generator is expected to reach.
+TARGETS = {
+    "valid_json": 0.95,
+    "schema_valid": 0.85,
+    "structural_completeness": 0.9,
+    "effect_diversity": 0.6,
+    "secret_paths": 0.4,
+    "multiple_endings": 0.8,
+    "reward": 5.2,
+}
+_RATES = ("valid_json", "schema_valid", "accepted")
+_Z = 1.96
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`low` and `high` bound a 95% interval. `value` is None where there is nothing to measure."""
+
+    evaluation_id: str
+    model: str
+    mode: str
+    metric: str
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    target: float | None = None
+
+
+def figures(store: Store, evaluation_id: str) -> list[Figure]:
+    rows = store.read(EVALUATIONS, evaluation_id)
+    answered, accepted = rows.filter(pl.col("status") != "failed"), int(rows["accepted"].sum())
+    label = (evaluation_id, rows["model"][0] or rows["writer"][0], rows["mode"][0])
+
+    def per_accepted(column: pl.Series) -> float | None:
+        return float(column.sum()) / accepted if accepted and not column.null_count() else None
+
+    copied = rows["copied_share"].drop_nulls()
+    return [
+        Figure(*label, "rollouts", rows.height),
+        *(
+            Figure(*label, status, int((rows["status"] == status).sum()))
+            for status in ("truncated", "refused", "unusable", "failed")
+        ),
+        *(
+            Figure(*label, name, *_mean(answered, name), TARGETS.get(name))
+            for name in (*SCORE_NAMES, "reward", "accepted")
+        ),
+        Figure(*label, "copied_share", float(copied.to_numpy().mean()) if len(copied) else None),
+        Figure(*label, "tokens_per_accepted", per_accepted(rows["prompt_tokens"] + rows["completion_tokens"])),
+        Figure(*label, "cost_per_accepted", per_accepted(rows["cost"])),
+    ]
+
+
+def table(store: Store, evaluation_ids: Sequence[str]) -> list[list[str]]:
+    """A heading, then a row for each metric, with a column for each evaluation."""
+    columns = [figures(store, name) for name in evaluation_ids]
+    heading = ["metric", *(f"{column[0].model} ({column[0].mode})" for column in columns), "target"]
+    rows = zip(*columns, strict=True)
+    return [heading, *([row[0].metric, *map(_shown, row), f"{row[0].target or ''}"] for row in rows)]
+
+
+def wilson(rate: float, count: int) -> tuple[float, float]:
+    middle = rate + _Z**2 / (2 * count)
+    spread = _Z * math.sqrt(rate * (1 - rate) / count + _Z**2 / (4 * count**2))
+    scale = 1 + _Z**2 / count
+    return max(0.0, (middle - spread) / scale), min(1.0, (middle + spread) / scale)
+
+
+def _mean(rows: pl.DataFrame, name: str) -> tuple[float, float | None, float | None]:
+    """Rollouts of one config are not independent, so the config is the unit."""
+    means = rows.group_by("config_id", maintain_order=True).agg(pl.col(name).cast(pl.Float64).mean())[name].to_numpy()
+    mean = float(means.mean())
+    if name in _RATES:
+        return mean, *wilson(mean, len(means))
+    if len(means) < 2:
+        return mean, None, None
+    random = np.random.default_rng(0)
+    low, high = np.quantile([random.choice(means, len(means)).mean() for _ in range(_RESAMPLES)], [0.025, 0.975])
+    return mean, float(low), float(high)
+
+
+def _shown(figure: Figure) -> str:
+    if figure.value is None:
+        return "-"
+    if isinstance(figure.value, int) or figure.metric == "tokens_per_accepted":
+        return f"{figure.value:,.0f}"
+    interval = "" if figure.low is None else f" [{figure.low:.2f}, {figure.high:.2f}]"
+    return f"{figure.value:.4f}" if figure.metric == "cost_per_accepted" else f"{figure.value:.2f}{interval}"

@@ -1,0 +1,27 @@
+"""The flags that choose a writer for one `run` or `eval`. Each overrides its key under `[writer]` in narrative.toml."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Writer = Annotated[str | None, typer.Option(metavar="procedural|openai|local", help="Who writes the stories.")]
+BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server, such as http://127.0.0.1:8000/v1.")]
+KeyVariable = Annotated[str | None, typer.Option(metavar="NAME", help="The environment variable that holds its key.")]
+Temperature = Annotated[float | None, typer.Option(help="Left out, the server's default.")]
+MaxTokens = Annotated[int | None, typer.Option(help="The limit on a draft or a raw file.")]
+Examples = Annotated[int | None, typer.Option(help="Show this many accepted worlds in each prompt.")]
+Inject = Annotated[list[Path] | None, typer.Option(help="A text file or folder for prompts to draw on. Repeatable.")]
+Concurrency = Annotated[int | None, typer.Option(help="Requests under way at once; for `local`, the batch size.")]
+BatchApi = Annotated[bool | None, typer.Option(help="Use OpenAI's Batch API: half the price, within a day.")]
+MaxCost = Annotated[float | None, typer.Option(help="Stop before this store's spending, over all runs, passes this.")]
+
+MODEL_HELP = "The server's name for the model, a Hugging Face name, or a checkpoint folder."
+MODES = "draft|prose|raw"
+MODE_HELP = "The model writes a compact draft, the passages of a planned story, or the editor's whole file."
+
+
+def given(inject: list[Path] | None, **flags: Any) -> dict[str, Any]:
+    """As run config. A path on the command line is relative to the shell's folder, not the store's."""
+    paths = [str(path.expanduser().resolve()) for path in inject] if inject else None
+    return {key: value for key, value in (flags | {"inject": paths}).items() if value is not None}
