@@ -88,7 +88,7 @@ def with_text_of(world: World, donor: World) -> World:
     pages = cycle(donor.encounters)
     choices = cycle([Text(plain_text(option.text)) for option in donor.options()] or [Text("")])
     replies = cycle([Text(plain_text(reaction.text)) for reaction in donor.reactions()] or [Text("")])
-    world = _with_reactions(world, lambda reaction: replace(reaction, text=next(replies)))
+    world = with_reactions(world, lambda reaction: replace(reaction, text=next(replies)))
     world = _with_options(world, lambda options: [replace(option, text=next(choices)) for option in options])
     encounters = tuple(
         replace(own, title=page.title, text=Text(plain_text(page.text)))
@@ -114,7 +114,7 @@ def reordered(world: World, rng: Random) -> World:
         encounters=tuple(next(in_order) if selectable(each) else each for each in _shuffled(world.encounters, rng)),
         initial=dict(_shuffled(list(world.initial.items()), rng)),
     )
-    return _with_reactions(world, effects)
+    return with_reactions(world, effects)
 
 
 def with_options_shuffled(world: World, rng: Random) -> World:
@@ -133,7 +133,7 @@ def with_amounts_moved(world: World, rng: Random) -> World:
     def effect(old: Effect) -> Effect:
         return replace(old, to=_mapped(old.to, moved)) if isinstance(old, SetProperty) else old
 
-    return _with_reactions(world, lambda reaction: replace(reaction, effects=tuple(map(effect, reaction.effects))))
+    return with_reactions(world, lambda reaction: replace(reaction, effects=tuple(map(effect, reaction.effects))))
 
 
 def without_an_option(world: World, rng: Random) -> World:
@@ -169,7 +169,7 @@ def _with_options(world: World, change: Callable[[Sequence[Option]], Sequence[Op
     return replace(world, encounters=encounters)
 
 
-def _with_reactions(world: World, change: Callable[[Reaction], Reaction]) -> World:
+def with_reactions(world: World, change: Callable[[Reaction], Reaction]) -> World:
     return _with_options(
         world, lambda options: [replace(o, reactions=tuple(map(change, o.reactions))) for o in options]
     )

@@ -134,7 +134,8 @@ def server(home: Path) -> MCPServer[Any]:
         "narrative", instructions=_INSTRUCTIONS, version=version("narrative-assets"), log_level="WARNING"
     )
     tools, hints = _Tools(home), ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
-    for tool in (tools.search, tools.get_world, tools.check_world, tools.play, tools.sql):
+    offered: list[Callable[..., Answer]] = [tools.search, tools.get_world, tools.check_world, tools.play, tools.sql]
+    for tool in offered:
         served.add_tool(_reporting(tool), annotations=hints)
     return served
 

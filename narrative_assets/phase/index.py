@@ -19,18 +19,17 @@ EXACT_LIMIT = 20_000
 
 _RETRAIN_AT_GROWTH = 4
 _TRAINING_POINTS_PER_LIST = 50
-_PROBES = 96
-_SHORTLIST = 200
+_PROBES = 128
+_SHORTLIST = 400
 _ROWS_AT_ONCE = 50_000
 
 
 class Part(Struct, frozen=True):
-    """A batch's rows in the index. Their labels in the inverted file count up from `first_label`."""
+    """A batch's rows in the index, which follow those of the part before."""
 
     batch: str
     checksum: str
     rows: int
-    first_label: int
 
 
 class Manifest(Struct, frozen=True):
@@ -102,13 +101,15 @@ class PhaseIndex:
 
     def _shortlist(self, wanted: Units, k: int, rows: NDArray[np.intp] | None) -> NDArray[np.intp]:
         lists = faiss.extract_index_ivf(self.inverted).nlist
-        parameters = faiss.SearchParametersIVF(nprobe=min(lists, _PROBES))
+        parameters = faiss.SearchParametersIVF()
+        # The fewer rows are allowed, the more lists it takes to meet as many of them.
+        parameters.nprobe = min(lists, _PROBES * len(self.codes) // len(self.codes if rows is None else rows))
         if rows is not None:
             # The parameters hold only a pointer to it.
-            selector = faiss.IDSelectorBatch(self.labels[rows])
-            parameters.sel, parameters.nprobe = selector, min(lists, _PROBES * len(self.codes) // len(rows))
-        labels = self.inverted.search(wanted, max(_SHORTLIST, 4 * k), params=parameters)[1][0]
-        return np.searchsorted(self.labels, np.sort(labels[labels >= 0]))
+            selector = faiss.IDSelectorBatch(rows)
+            parameters.sel = selector
+        found: NDArray[np.intp] = self.inverted.search(wanted, max(_SHORTLIST, 4 * k), params=parameters)[1][0]
+        return np.sort(found[found >= 0])
 
     def _best_of(self, wanted: Units, rows: NDArray[np.intp], k: int) -> tuple[Units, NDArray[np.intp]]:
         all_scores, all_rows = [np.empty(0, np.float32)], [rows[:0]]
@@ -120,12 +121,6 @@ class PhaseIndex:
         scores = np.concatenate(all_scores)
         order = np.argsort(-scores, kind="stable")[:k]
         return scores[order], np.concatenate(all_rows)[order]
-
-    @cached_property
-    def labels(self) -> NDArray[np.int64]:
-        """By row, and rising."""
-        ranges = (np.arange(part.first_label, part.first_label + part.rows) for part in self.manifest.parts)
-        return np.concatenate([np.empty(0, np.int64), *ranges])
 
     @cached_property
     def _ends(self) -> NDArray[np.int64]:
@@ -141,10 +136,7 @@ def updated(index: PhaseIndex, kept: Collection[str], added: Mapping[str, Vector
     old = index.manifest
     stays = np.repeat([part.batch in kept for part in old.parts], [part.rows for part in old.parts]).astype(np.bool_)
     parts = [part for part in old.parts if part.batch in kept]
-    label = max((part.first_label + part.rows for part in old.parts), default=0)
-    for batch, vectors in added.items():
-        parts.append(Part(batch, vectors.checksum, len(vectors.codes), label))
-        label += len(vectors.codes)
+    parts += [Part(batch, vectors.checksum, len(vectors.codes)) for batch, vectors in added.items()]
     world_ids = np.concatenate([index.world_ids[stays], *(vectors.world_ids for vectors in added.values())])
     codes = np.concatenate([index.codes[stays], *(vectors.codes for vectors in added.values())])
     if len(codes) <= EXACT_LIMIT:
@@ -155,12 +147,11 @@ def updated(index: PhaseIndex, kept: Collection[str], added: Mapping[str, Vector
     else:
         inverted, trained_on = index.inverted, old.trained_on
         if not stays.all():
-            inverted.remove_ids(index.labels[~stays])
-    result = PhaseIndex(Manifest(old.encoding, tuple(parts), trained_on), world_ids, codes, inverted)
+            # Not `remove_ids`: in faiss 1.16 that spoils the codes of vectors that are added to these lists later.
+            inverted.reset()
     for start in range(inverted.ntotal, len(codes), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        inverted.add_with_ids(unit(codes[rows]), result.labels[rows])
-    return result
+        inverted.add(unit(codes[start : start + _ROWS_AT_ONCE]))
+    return PhaseIndex(Manifest(old.encoding, tuple(parts), trained_on), world_ids, codes, inverted)
 
 
 def _trained(codes: Codes) -> Any:

@@ -60,4 +60,6 @@ def by_scanning(
         [k],
     )
     names = [criterion.name for criterion in criteria]
-    return [Ranked(*row[:3], rows=dict(zip(names, row[3:], strict=True))) for row in best.fetchall()]
+    return [
+        Ranked(batch, name, top, dict(zip(names, rows, strict=True))) for batch, name, top, *rows in best.fetchall()
+    ]

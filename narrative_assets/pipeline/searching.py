@@ -55,7 +55,7 @@ def search(
     store = Store.open(None if home is None else Path(home).expanduser())
     if not snapshot.read_manifest(store.root).rows:
         raise NarrativeError(
-            f"The store in {store.root} has no playable world to search. `narrative run` or `narrative import` adds some."
+            f"The store in {store.root} has no world to search. `narrative run` or `narrative import` adds some."
         )
     wanted = None if like is None else probe(_world(store, like))
     asked = [] if wanted is None else [criteria.like(store, wanted)]
