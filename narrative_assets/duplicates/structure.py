@@ -1,7 +1,7 @@
 """How a world works, as a set of features that no id, name, text or order of encounters affects.
 
 A feature is one reaction: the scripts that lead to it, its own scripts, and the outlines of the encounters that it
-links. So a copy that keeps the scripts and changes the links shares few features, and so does one that does the reverse.
+links. So two worlds share few features unless they share both their links and their scripts.
 """
 
 import zlib
@@ -13,7 +13,7 @@ import numpy as np
 
 from narrative_assets.duplicates.minhash import Features
 from narrative_assets.storyworld.model import Effect, Encounter, SetProperty, World
-from narrative_assets.storyworld.scripts import Cell, Event, Number, Operation, Pointer, Script, SpoolStatus
+from narrative_assets.storyworld.scripts import BOUND, Cell, Event, Number, Op, Operation, Pointer, Script, SpoolStatus
 
 # Cells are numbered as they are met, which keeps "the same property again" and forgets which property it is.
 _Cells: TypeAlias = dict[Cell, int]
@@ -52,6 +52,10 @@ def _shape(script: Script, cells: _Cells) -> object:
     if isinstance(script, Number):
         return (script.written > 0) - (script.written < 0)
     if isinstance(script, Operation):
+        match script.op, script.operands:
+            # The draft compiler writes a nudge in this way wherever it could pass a bound, which one edit can decide.
+            case Op.BLEND, (value, Number(written=goal) as bound, Number()) if abs(goal) == BOUND:
+                return Op.NUDGE, [_shape(value, cells), _shape(bound, cells)]
         return script.op, [_shape(operand, cells) for operand in script.operands]
     if isinstance(script, Event):
         return "event", script.option is None, script.reaction is None, script.negated

@@ -1,0 +1,1 @@
+"""Writing the corpus out as folders that the editor and `datasets.load_dataset` open."""

@@ -1,0 +1,16 @@
+"""Every attempt of a batch, with the verdict on it."""
+
+import polars as pl
+
+from narrative_assets.export.selection import AUTHOR
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.worlds import ORIGINS, WORLDS
+
+
+def judged_attempts(store: Store, batch: str) -> pl.DataFrame:
+    """In the order in which they were made. `world_id`, `accepted` and `reward` are null if nothing was judged."""
+    attempts = store.read(GENERATIONS, batch, "generation_id", "config_id", "status", *AUTHOR)
+    origins = store.read(ORIGINS, batch, "generation_id", "world_id")
+    verdicts = origins.join(store.read(WORLDS, batch, "world_id", "accepted", "reward"), on="world_id")
+    return attempts.join(verdicts, on="generation_id", how="left", maintain_order="left")

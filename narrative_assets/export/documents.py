@@ -1,0 +1,65 @@
+"""The two forms of a stored world that exports hold: the editor's file, and the reply that it came from."""
+
+from dataclasses import dataclass
+
+import msgspec
+import polars as pl
+
+from narrative_assets.conversion import convert, losses
+from narrative_assets.errors import NarrativeError
+from narrative_assets.export.selection import of_worlds
+from narrative_assets.reading import read
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.worlds import DOCUMENTS
+from narrative_assets.storyworld import decoding
+from narrative_assets.storyworld.diagnostics import StoryworldError
+
+CHANGED = "lost or changed something in the editor's format; `narrative convert ID -o FILE` says what"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`text` is its JSON, without fences, reasoning or indentation. A reply that has none is left as it came."""
+
+    text: str
+    is_draft: bool
+
+
+def replies(store: Store, batch: str, attempts: pl.DataFrame) -> dict[str, Reply]:
+    """By `generation_id`."""
+    rows = store.read(GENERATIONS, batch, "generation_id", "reply", where=of_worlds(attempts, "generation_id"))
+    return {name: _tidied(reply) for name, reply in rows.iter_rows()}
+
+
+def stored_documents(store: Store, batch: str, worlds: pl.DataFrame) -> dict[str, str]:
+    """By `world_id`."""
+    found = dict(store.read(DOCUMENTS, batch, "world_id", "document", where=of_worlds(worlds)).iter_rows())
+    if missing := set(worlds["world_id"]) - found.keys():
+        raise NarrativeError(f"The document of {min(missing)} is missing from batch {batch}. Run that batch again.")
+    return found
+
+
+def editor_files(store: Store, batch: str, worlds: pl.DataFrame) -> tuple[dict[str, bytes], int]:
+    """Indented JSON by `world_id`, and the number of worlds that conversion changed."""
+    documents, sources = stored_documents(store, batch, worlds), replies(store, batch, worlds)
+    files, changed = {}, 0
+    for name, generation in worlds.select("world_id", "generation_id").iter_rows():
+        if sources[generation].is_draft:
+            files[name] = msgspec.json.format(documents[name].encode(), indent=2)
+        else:
+            reading = read(documents[name])
+            conversion = convert(reading.playable())
+            files[name] = conversion.data
+            changed += bool(conversion.diagnostics or losses(reading.diagnostics))
+    return files, changed
+
+
+def _tidied(reply: str) -> Reply:
+    try:
+        document = decoding.parse(reply)
+    except StoryworldError:
+        return Reply(reply, is_draft=False)
+    # Whatever mode asked for it, the judge takes a reply for a storyworld if it has encounters.
+    is_draft = isinstance(document, dict) and "encounters" not in document
+    return Reply(msgspec.json.encode(document).decode(), is_draft)

@@ -1,0 +1,73 @@
+"""Writes an export of any kind."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.export import card
+from narrative_assets.export.destination import staged, strangers
+from narrative_assets.export.kind import Kind
+from narrative_assets.export.selection import AUTHOR, Selection
+from narrative_assets.export.shards import Format, Shards
+from narrative_assets.pipeline.splitting import split_corpus
+from narrative_assets.pipeline.work import Progress, silently
+from narrative_assets.store.files import checksum
+from narrative_assets.store.home import Store
+from narrative_assets.storyworld.model import content_id
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`rows` counts them by split. Each of `notes` is a sentence for the user."""
+
+    rows: dict[str, int]
+    notes: tuple[str, ...]
+
+
+def export(
+    store: Store,
+    kind: Kind,
+    folder: Path,
+    selection: Selection | None = None,
+    file_format: Format = "jsonl",
+    progress: Progress = silently,
+) -> Exported:
+    """Raises NarrativeError, and leaves the folder as it was, if there is nothing to export or a file would be lost."""
+    folder, selection = folder.expanduser().resolve(), selection or Selection()
+    if folder.is_relative_to(store.root / "tables"):
+        raise NarrativeError(f"{folder} is among the store's tables. Choose another folder.")
+    one_file = kind.one_file and file_format == "jsonl"
+    authors: Counter[Any] = Counter()
+    remarks: Counter[str] = Counter()
+    with staged(folder, kind.name) as files:
+        # Batches that were built in the UI may be newer than the splits.
+        split_corpus(store)
+        # The splits lie apart from the single file, so that `*.jsonl` gives each row once.
+        shards = Shards(files, file_format, "splits/" if one_file else "")
+        for piece in kind.pieces(store, selection, progress):
+            shards.add(piece.rows)
+            authors.update(piece.authors.select(AUTHOR).iter_rows())
+            remarks.update(piece.remarks)
+            for name, data in piece.files.items():
+                (files / name).write_bytes(data)
+        names = shards.finish()
+        if not names:
+            raise NarrativeError(_why_empty(store, kind, selection))
+        if one_file:
+            shards.concatenate(f"{kind.name}.jsonl")
+        fingerprint = content_id(str([checksum(files / name) for split in names.values() for name in split]).encode())
+        text = card.front_matter(names, shards.schema, fingerprint)
+        text += card.description(kind, shards.counts, authors, selection, store.settings)
+        (files / card.CARD).write_text(text, encoding="utf-8")
+    notes = [f"{count:,} of the worlds {remark}." for remark, count in remarks.items() if count]
+    if kind.name == "worlds" and (others := strangers(folder, kind.name, "*.json")):
+        notes.append(f"The folder also holds JSON that is not from this export: {others[0]} ({len(others):,} in all).")
+    return Exported({split: shards.counts[split] for split in names}, tuple(notes))
+
+
+def _why_empty(store: Store, kind: Kind, selection: Selection) -> str:
+    if selection != Selection() and any(piece.rows.height for piece in kind.pieces(store, Selection(), silently)):
+        return f"The store has {kind.name} to export, but the selection leaves none. Widen it."
+    return kind.if_empty

@@ -1,0 +1,93 @@
+"""Transcripts of plays: what a player sees and chooses, from the start to the stop."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from narrative_assets.engine.game import Game
+from narrative_assets.export.documents import stored_documents
+from narrative_assets.export.kind import Kind, Piece
+from narrative_assets.export.selection import Selection, of_worlds
+from narrative_assets.export.transitions import traced_worlds
+from narrative_assets.pipeline.work import Progress, in_chunks, silently
+from narrative_assets.reading import load
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.dynamics import STEPS
+from narrative_assets.store.schema.worlds import ENDINGS
+from narrative_assets.storyworld.model import World
+
+_TURN = pl.Struct(
+    {
+        "encounter": pl.String,
+        "text": pl.String,
+        "options": pl.List(pl.String),
+        "chosen": pl.Int32,
+        "option": pl.String,
+        "reaction": pl.String,
+        "reaction_text": pl.String,
+    }
+)
+_SCHEMA = pl.Schema(
+    dict.fromkeys(("world_id", "policy", "outcome", "last_encounter", "text"), pl.String) | {"turns": pl.List(_TURN)}
+)
+
+
+def _pieces(store: Store, selection: Selection, progress: Progress) -> Iterator[Piece]:
+    for batch, worlds in traced_worlds(store, selection, progress):
+        documents = stored_documents(store, batch, worlds)
+        plays = _plays(store, batch, worlds).group_by("world_id", maintain_order=True).agg("policy", "options")
+        items = [(documents[row["world_id"]], row) for row in plays.to_dicts()]
+        rows = pl.concat([_SCHEMA.to_frame(), *in_chunks(_transcripts, items, store.settings.workers, silently)])
+        described = worlds.drop("batch", "generation_id").join(rows, on="world_id", maintain_order="left_right")
+        yield Piece(described, worlds)
+
+
+def _plays(store: Store, batch: str, worlds: pl.DataFrame) -> pl.DataFrame:
+    """The sampled plays of `steps`, then a way to each ending. No play comes twice."""
+    steps = store.read(STEPS, batch, "world_id", "play", "via_option", where=of_worlds(worlds))
+    sampled = steps.group_by("world_id", "play", maintain_order=True).agg("via_option")
+    endings = store.read(ENDINGS, batch, "world_id", "witness", where=of_worlds(worlds) & (pl.col("kind") == "ending"))
+    plays = (
+        sampled.select("world_id", policy=pl.lit("random"), options="via_option"),
+        endings.select("world_id", policy=pl.lit("witness"), options="witness"),
+    )
+    return pl.concat(plays).unique(("world_id", "options"), keep="first", maintain_order=True)
+
+
+def _transcripts(items: Sequence[tuple[str, dict[str, Any]]]) -> pl.DataFrame:
+    rows = []
+    for document, plays in items:
+        world = load(document.encode())
+        for policy, options in zip(plays["policy"], plays["options"], strict=True):
+            rows.append({"world_id": plays["world_id"], "policy": policy} | _transcript(world, options))
+    return pl.DataFrame(rows, _SCHEMA)
+
+
+def _transcript(world: World, options: Sequence[str]) -> dict[str, Any]:
+    game, turns, paragraphs = Game(world), [], [world.title]
+    for option in options:
+        offered, text = game.open_options, game.text
+        labels, chosen = [game.option_text(each) for each in offered], offered.index(option)
+        step = game.choose(option)
+        turns.append(
+            {"encounter": step.encounter, "text": text, "options": labels, "chosen": chosen}
+            | {"option": option, "reaction": step.reaction, "reaction_text": step.text}
+        )
+        menu = "\n".join(f"{number}. {label}" for number, label in enumerate(labels, 1))
+        paragraphs += [text, menu, f"> {labels[chosen]}", step.text]
+    return {
+        # A sampled play that has not stopped was cut off at the rehearsal's limit on turns.
+        "outcome": game.stopped or "loop",
+        "last_encounter": game.encounter or (game.history[-1].encounter if game.history else None),
+        "text": "\n\n".join(filter(None, [*paragraphs, game.text])),
+        "turns": turns,
+    }
+
+
+PLAYTHROUGHS = Kind(
+    "playthroughs",
+    "One row per play of an accepted world: as `text` to read, and as `turns`, each with its open `options` and the "
+    "index of the one `chosen`. No person played them: `policy` is `random`, or `witness` for a way to an ending.",
+    _pieces,
+)

@@ -1,0 +1,76 @@
+"""Which worlds an export holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+import duckdb
+import polars as pl
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.pipeline.work import Progress
+from narrative_assets.store.home import Store
+
+# Who made a world. Every export that holds text has these on each row.
+AUTHOR = ("writer", "model", "mode")
+# An export holds this many worlds in memory, whatever the size of a batch.
+_WORLDS_AT_ONCE = 200
+_SCHEMA = pl.Schema(
+    {"batch": pl.String, "generation_id": pl.String, "world_id": pl.String, "config_id": pl.Int64, "split": pl.String}
+    | dict.fromkeys(("title", *AUTHOR), pl.String)
+    | {"reward": pl.Float64}
+)
+_CANDIDATES = """
+SELECT worlds.*, splits.* EXCLUDE (batch, world_id), generations.mode, setting, themes, axes, structure, tone
+FROM worlds
+JOIN splits USING (batch, world_id)
+JOIN generations USING (batch, generation_id)
+LEFT JOIN configs ON configs.batch = worlds.batch AND configs.config_id = worlds.config_id
+"""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`where` is a condition in SQL. `distinct` keeps the best world of each group of the kinds that it names."""
+
+    split: str | None = None
+    where: str | None = None
+    distinct: tuple[Literal["text", "structure"], ...] = ()
+
+
+def selected_worlds(
+    store: Store, selection: Selection, progress: Progress, *, rejected_too: bool = False
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """A batch's name and a few of its worlds at a time. A world that stands in two batches comes once."""
+    with store.connect() as connection:
+        try:
+            connection.execute(f"CREATE TEMP TABLE chosen AS {_query(selection, rejected_too)}", [selection.split])
+        except duckdb.Error as error:
+            cause = " ".join(str(error).split("\n\n")[0].split())
+            raise NarrativeError(f"Cannot select the worlds: {cause}") from error
+        done, total = 0, connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0]
+        # Close to the order of the files, so that each slice is read from few row groups.
+        connection.execute("FROM chosen ORDER BY batch, config_id, world_id")
+        while rows := connection.fetchmany(_WORLDS_AT_ONCE):
+            for batch, worlds in groupby(rows, key=lambda row: row[0]):
+                yield batch, pl.DataFrame(list(worlds), _SCHEMA, orient="row")
+            done += len(rows)
+            progress(done, total)
+
+
+def of_worlds(worlds: pl.DataFrame, column: str = "world_id") -> pl.Expr:
+    """The condition that picks these worlds' rows from another table of their batch."""
+    return pl.col(column).is_in(worlds[column].to_list())
+
+
+def _query(selection: Selection, rejected_too: bool) -> str:
+    conditions = ["split = coalesce($1, split)", "true" if rejected_too else "accepted"]
+    if selection.where is not None:
+        conditions.append(f"({selection.where}\n)")
+    query = f"FROM ({_CANDIDATES}) WHERE {' AND '.join(conditions)}"
+    query += " QUALIFY row_number() OVER (PARTITION BY world_id ORDER BY accepted DESC, batch) = 1"
+    for kind in sorted(set(selection.distinct), reverse=True):
+        group = f"coalesce({kind}_group, world_id)"
+        query = f"FROM ({query}) QUALIFY row_number() OVER (PARTITION BY {group} ORDER BY reward DESC, world_id) = 1"
+    return f"SELECT {', '.join(_SCHEMA)} FROM ({query})"
