@@ -20,6 +20,7 @@ from narrative_assets.pipeline.indexing import encode_batch, refresh_index
 from narrative_assets.store.files import replacing
 from narrative_assets.store.home import Store
 from narrative_assets.store.schema.dynamics import ARCS, TRANSITIONS
+from narrative_assets.store.schema.worlds import WORLDS as TABLE_OF_WORLDS
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.model import World, content_id, world_id
 from narrative_assets.transitions.rows import TRANSITIONS_VERSION, dynamics
@@ -61,6 +62,8 @@ def corpus() -> tuple[Store, pl.DataFrame]:
                 profile(worlds).write_parquet(temporary)
         encode_batch(store, batch)
         profiles.append(pl.read_parquet(path))
+        # Judging would take longer than all the rest, and a search asks no more of these rows.
+        store.write(TABLE_OF_WORLDS, batch, profiles[-1].select("world_id", batch=pl.lit(batch), playable=True))
     refresh_index(store)
     return store, pl.concat(profiles)
 

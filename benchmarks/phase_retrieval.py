@@ -107,7 +107,7 @@ def files_table(folder: Path, stored: Views, donors: Sequence[World], cache: Pat
     copies = [edited_copy(world, rng.choice(donors), rng) for world in worlds.values() for _ in range(COPIES_OF_A_FILE)]
     own = views(list(worlds.values()), cache)
     results = table(
-        f"{len(copies)} edited copies of the {len(worlds)} playable files of {len(read_files)}, among those and the rest",
+        f"{len(copies)} edited copies of the {len(worlds)} playable files of {len(read_files)}, added to those",
         views(copies, cache),
         own + stored,
         np.repeat(np.arange(len(worlds)), COPIES_OF_A_FILE).tolist(),

@@ -87,16 +87,14 @@ def main() -> int:
             megabytes = index_path(Path(folder)).stat().st_size / 1e6
         recall, quick, slow = measured(index, queries)
         times.append((quick, slow))
-        print(
-            f"| {size:,} | {'approximate' if index.manifest.trained_on else 'exact'} | {recall:.3f} | {quick * 1e3:.2f} "
-            f"| {slow * 1e3:.2f} | {slow / quick:.0f}× | {build:.1f} | {load:.2f} | {megabytes:.0f} |",
-            flush=True,
-        )
+        kind = "approximate" if index.manifest.trained_on else "exact"
+        searching = f"{recall:.3f} | {quick * 1e3:.2f} | {slow * 1e3:.2f} | {slow / quick:.1f}×"
+        print(f"| {size:,} | {kind} | {searching} | {build:.1f} | {load:.2f} | {megabytes:.0f} |", flush=True)
     powers = [math.log(b / a) / math.log(SIZES[-1] / SIZES[-2]) for a, b in zip(*times[-2:], strict=True)]
-    print(
-        f"\nOver the last step, time grows as N^{powers[0]:.2f} for the index and N^{powers[1]:.2f} for exact search."
-    )
-    print(f"Taking in one more batch: {grown(index, source, SIZES[-1] + BATCH_SIZE)[1]:.2f} s.")
+    print(f"\nAt the end, time grows as N^{powers[0]:.2f} for the index and N^{powers[1]:.2f} for exact search.")
+    index, adding = grown(index, source, SIZES[-1] + BATCH_SIZE)
+    dropping = timed(partial(updated, index, {part.batch for part in index.manifest.parts[1:]}, {}))[1]
+    print(f"Adding a batch takes {adding:.2f} s, and dropping or replacing one {dropping:.1f} s.")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"Peak memory, with the exact search's own copy of the vectors: {peak / 1e9:.2f} GB.")
     return 0 if recall >= LEAST_RECALL and slow / quick >= LEAST_SPEED_UP and peak <= MOST_BYTES else 1

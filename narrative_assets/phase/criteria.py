@@ -12,6 +12,7 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.phase.encoding import CELL, describe
 from narrative_assets.phase.likeness import Probe, cell_name, likeness
 from narrative_assets.phase.query import Arc, Move
+from narrative_assets.phase.spectra import path_scores
 from narrative_assets.phase.vectors import Codes
 from narrative_assets.store.home import Store
 from narrative_assets.store.schema.dynamics import ARCS, TRANSITIONS
@@ -28,13 +29,15 @@ _FOLLOWING = 5
 class Criterion:
     """`query` gives a row for each world that matches: `batch`, `world_id`, `score`, and what `explain` needs.
 
-    `explain` gives the fields of a hit that come from this criterion: always `why`.
+    `explain` gives the fields of a hit that come from this criterion: always `why`. If the query only estimates
+    scores, `refine` gives the true rows of some of its worlds.
     """
 
     name: str
     query: str
     parameters: Row
     explain: Callable[[Row], Row]
+    refine: Callable[[list[Row]], list[Row]] | None = None
 
 
 def like(store: Store, wanted: Probe) -> Criterion:
@@ -68,10 +71,21 @@ def arc(store: Store, connection: duckdb.DuckDBPyConnection, wanted: Arc) -> Cri
         values = " ".join(f"{value:+.2f}" for path in paths for value in path[::4])
         return {"why": f"{cell_name([row[part] for part in CELL])} goes {values}"}
 
+    def refine(rows: list[Row]) -> list[Row]:
+        shortlist = pl.col("world_id").is_in([row["world_id"] for row in rows])
+        arcs = pl.concat(store.read(ARCS, batch, where=shortlist) for batch in sorted({row["batch"] for row in rows}))
+        if wanted.property is not None:
+            # Spelt as DuckDB matched it, since its idea of lower case may not be ours.
+            arcs = arcs.filter(pl.col("property").is_in([row["property"] for row in rows]))
+        scored = arcs.with_columns(score=path_scores(arcs, wanted.points, wanted.is_shape)).drop("path")
+        ordered = scored.sort("score", "world_id", "batch", descending=[True, False, False], maintain_order=True)
+        return ordered.unique("world_id", keep="first", maintain_order=True).to_dicts()
+
     _require_property(connection, "arc_spectra", wanted.property)
     score = "shape_score" if wanted.is_shape else "score"
     matches = f"SELECT * REPLACE ({score} AS score) FROM arcs_like($points::DOUBLE[]) WHERE {_NAMED}"
-    return Criterion("arc", _best_of_each(matches, CELL), {"points": wanted.points, "name": wanted.property}, explain)
+    parameters = {"points": wanted.points, "name": wanted.property}
+    return Criterion("arc", _best_of_each(matches, CELL), parameters, explain, refine)
 
 
 def transition(store: Store, connection: duckdb.DuckDBPyConnection, wanted: Move) -> Criterion:

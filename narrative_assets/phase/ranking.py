@@ -11,6 +11,9 @@ from narrative_assets.phase.query import Filters
 from narrative_assets.phase.snapshot import id_numbers
 from narrative_assets.phase.vectors import Codes
 
+# How many more worlds than were asked for get their estimated scores refined.
+_SPARE = 200
+
 
 @dataclass(frozen=True)
 class Ranked:
@@ -42,6 +45,18 @@ def by_index(
 
 
 def by_scanning(
+    connection: duckdb.DuckDBPyConnection, criteria: list[Criterion], filters: Filters, k: int
+) -> list[Ranked]:
+    """A lone criterion that can be refined only draws up a shortlist. For percentiles its estimates are enough."""
+    name, refine = criteria[0].name, criteria[0].refine
+    if len(criteria) > 1 or refine is None:
+        return _scanned(connection, criteria, filters, k)
+    shortlist = [ranked.rows[name] for ranked in _scanned(connection, criteria, filters, k + _SPARE)]
+    best = refine(shortlist)[:k] if shortlist else []
+    return [Ranked(row["batch"], row["world_id"], row["score"], {name: row}) for row in best]
+
+
+def _scanned(
     connection: duckdb.DuckDBPyConnection, criteria: list[Criterion], filters: Filters, k: int
 ) -> list[Ranked]:
     """Scores of different kinds share no scale, so several are combined as the geometric mean of their percentiles."""

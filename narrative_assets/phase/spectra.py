@@ -4,8 +4,11 @@ A path does not end where it began, and a plain transform would spend its coeffi
 coefficients of the path followed by its mirror image: a cosine transform.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from narrative_assets.phase.encoding import CELL
 from narrative_assets.phase.vectors import as_column, as_rows
@@ -13,6 +16,8 @@ from narrative_assets.phase.vectors import as_column, as_rows
 # sql/views/arcs_like.sql repeats these, and the basis.
 POINTS = 17
 COEFFICIENTS = 8
+# A path with this standard deviation gets 71% of its correlation as its score, so that a tremor is not an arc.
+_SLIGHT = 0.02
 
 # Scaled so that the first coefficient is the mean, and the squares of all the others would sum to the variance.
 _BASIS = np.cos(np.pi * np.outer(np.arange(POINTS) + 0.5, np.arange(COEFFICIENTS)) / POINTS) / POINTS
@@ -20,8 +25,26 @@ _BASIS[:, 1:] *= np.sqrt(2)
 
 
 def encode_arcs(arcs: pl.DataFrame) -> pl.DataFrame:
-    """Rows of `arc_spectra`. The spread keeps a jagged path from passing for its smooth outline."""
-    paths = as_rows(arcs["path"], POINTS).astype(np.float64)
+    """Rows of `arc_spectra`. The residual keeps a jagged path from passing for its smooth outline."""
+    paths = _paths(arcs)
+    coefficients = paths @ _BASIS
+    residuals = np.sqrt(((paths**2).mean(axis=1) - (coefficients**2).sum(axis=1)).clip(0))
     return arcs.select("world_id", *CELL).with_columns(
-        coefficients=as_column((paths @ _BASIS).round(4)), spread=pl.Series(paths.std(axis=1).round(5))
+        coefficients=as_column(coefficients.round(4)), residual=pl.Series(residuals.round(4))
     )
+
+
+def path_scores(arcs: pl.DataFrame, points: Sequence[float], is_shape: bool) -> NDArray[np.float64]:
+    """From the whole paths, the scores that `arcs_like` estimates from their spectra."""
+    paths = _paths(arcs)
+    wanted = np.interp(np.linspace(0, 1, POINTS), np.linspace(0, 1, len(points)), points)
+    scores: NDArray[np.float64]
+    if is_shape:
+        scores = paths @ (wanted - wanted.mean()) / (POINTS * wanted.std() * np.hypot(paths.std(axis=1), _SLIGHT))
+    else:
+        scores = 1 - np.sqrt(((paths - wanted) ** 2).mean(axis=1)) / 2
+    return scores
+
+
+def _paths(arcs: pl.DataFrame) -> NDArray[np.float64]:
+    return as_rows(arcs["path"], POINTS).astype(np.float64)

@@ -19,6 +19,7 @@ from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.storyworld.model import World
 
 MOST_HITS = 1000
+_MOST_CHARACTERS = 2000
 
 
 def search(
@@ -48,6 +49,7 @@ def search(
         raise NarrativeError("Say what to search for: like, text, arc or transition.")
     if not 1 <= k <= MOST_HITS:
         raise NarrativeError(f"Ask for 1 to {MOST_HITS:,} hits, not {k:,}. `narrative sql` can give more.")
+    text, arc, transition, theme = map(_checked, (text, arc, transition, theme))
     if text is not None and not any(map(str.isalnum, text)):
         raise NarrativeError("The text to search for has no word in it.")
     path, move = None if arc is None else parse_arc(arc), None if transition is None else parse_move(transition)
@@ -79,6 +81,13 @@ def search(
     return [hit for ranked in best if (hit := _hit(store, asked, ranked)) is not None]
 
 
+def _checked(words: str | None) -> str | None:
+    if words is not None and len(words) > _MOST_CHARACTERS:
+        raise NarrativeError(f"A query has at most {_MOST_CHARACTERS:,} characters, not {len(words):,}.")
+    # Undecodable bytes on a command line arrive as surrogates, which neither DuckDB nor the tokenizer takes.
+    return words and words.encode(errors="replace").decode()
+
+
 def _world(store: Store, like: World | str | os.PathLike[str]) -> World:
     if isinstance(like, World):
         return like
@@ -86,8 +95,6 @@ def _world(store: Store, like: World | str | os.PathLike[str]) -> World:
 
 
 def _text_criterion(store: Store, text: str, lexical: bool, tell: Callable[[str], None]) -> criteria.Criterion:
-    # Undecodable bytes on a command line arrive as surrogates, which neither DuckDB nor the tokenizer takes.
-    text = text.encode(errors="replace").decode()
     if lexical or not meaning.is_installed():
         tell("Text ranking is lexical." + ("" if lexical else f" To rank by meaning: {meaning.INSTALL_HINT}"))
         return criteria.lexical(text)

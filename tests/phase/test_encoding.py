@@ -131,7 +131,7 @@ def test_a_world_without_a_choice_is_refused_as_a_query(worlds):
 
 def test_a_spectrum_keeps_the_mean_and_nearly_all_the_variance_of_a_smooth_path():
     path = 0.2 + 0.5 * np.sin(np.linspace(0, 4, ARC_POINTS))
-    row = spectra.encode_arcs(ARCS.frame([{"path": path.tolist()}])).select(pl.col("coefficients", "spread")).row(0)
-    (mean, *waves), spread = row
-    assert (mean, spread) == pytest.approx((path.mean(), path.std()), abs=1e-4)
+    row = spectra.encode_arcs(ARCS.frame([{"path": path.tolist()}])).select(pl.col("coefficients", "residual")).row(0)
+    (mean, *waves), residual = row
+    assert (mean, np.linalg.norm([*waves, residual])) == pytest.approx((path.mean(), path.std()), abs=2e-4)
     assert np.square(waves).sum() == pytest.approx(path.var(), rel=0.01)

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -30,6 +31,11 @@ def files(folder):
 )
 def test_reading_the_store_is_allowed(built, query):
     assert answer(built, query)["rows"]
+
+
+def test_a_store_with_an_awkward_path_can_be_read(built, tmp_path):
+    moved = shutil.copytree(built.home, tmp_path / "it's [moved]")
+    assert json.loads(confined_query(moved, "SELECT count(*) FROM worlds", 1))["rows"] == [[70]]
 
 
 def test_rows_and_bytes_are_bounded(built):
@@ -128,6 +134,7 @@ def test_a_client_finds_a_world_and_plays_it_to_an_ending(built, samples):
             assert (await call("sql", query="SELECT count(*) FROM worlds"))["rows"] == [[70]]
             assert "Only one SELECT" in await refusal("sql", query="DROP VIEW worlds")
             assert "is not open" in await refusal("play", world_id=name, choices=["no such option"])
+            assert "has no world 123456" in await refusal("search", like="123456")
             assert "pattern" in await refusal("search", like=str(samples / "cistern.json"))
 
     asyncio.run(session())

@@ -93,8 +93,10 @@ def test_arc_queries_agree_with_a_comparison_of_the_whole_paths(built, arc):
     scored = pl.DataFrame({"world_id": names, "score": direct_scores(np.array(paths), parse_arc(arc))})
     direct = scored.group_by("world_id").max().sort("score", descending=True)
     hits = na.search(arc=arc, home=built.home)
-    assert len(set(ids(hits)) & set(direct["world_id"][:10])) >= 9
-    assert hits[0].score == pytest.approx(direct["score"][0], abs=0.01)
+    assert [hit.score for hit in hits] == pytest.approx(direct["score"][:10].to_list(), abs=1e-5)
+    column = "shape_score" if parse_arc(arc).is_shape else "score"
+    estimates = built.rows(f"SELECT world_id, max({column}) FROM arcs_like({list(parse_arc(arc).points)}) GROUP BY 1")
+    assert dict(estimates) == pytest.approx(dict(direct.rows()), abs=0.03)
 
 
 def test_an_arc_of_one_property_finds_the_world_that_it_came_from(built):
@@ -170,6 +172,7 @@ def test_filters_keep_exactly_the_worlds_that_pass(built, first, more):
         assert 0 < len(passing) < 70
         assert set(ids(na.search(like=first, k=70, accepted=True, home=built.home, **filters, **more))) == passing
     assert na.search(like=first, min_reward=99, home=built.home, **more) == []
+    assert na.search(arc="rise", theme="none such", home=built.home, **more) == []
 
 
 @pytest.mark.parametrize(
@@ -185,6 +188,7 @@ def test_filters_keep_exactly_the_worlds_that_pass(built, first, more):
         ({"transition": "0.1"}, "Cannot read the transition"),
         ({"transition": "nope:0,0"}, "no property 'nope'"),
         ({"text": " ?"}, "no word"),
+        ({"text": "word " * 500}, "at most 2,000 characters"),
         ({"like": "abcdef123456"}, "has no world abcdef123456"),
         ({"like": "absent.json"}, "absent.json"),
     ],

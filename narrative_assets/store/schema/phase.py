@@ -25,7 +25,7 @@ ARC_SPECTRA = Table(
         Column("property", "VARCHAR", "The property's id."),
         Column("perceived", "VARCHAR", "For a belief, whom it is about."),
         Column("coefficients", "FLOAT[]", "The path's mean, then its lowest Fourier cosine coefficients."),
-        Column("spread", "FLOAT", "The path's standard deviation."),
+        Column("residual", "FLOAT", "The root mean square of what those leave out."),
     ),
 )
 
