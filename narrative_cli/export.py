@@ -59,7 +59,7 @@ def worlds(
     where: Where = None,
     distinct: Distinct = None,
 ) -> None:
-    """<world_id>.json for each accepted world, ready for the editor."""
+    """An editor file for each accepted world."""
     from narrative_assets.export.worlds import WORLDS
 
     _export(WORLDS, output, file_format, split, where, distinct)
@@ -73,7 +73,7 @@ def transitions(
     where: Where = None,
     distinct: Distinct = None,
 ) -> None:
-    """Where each choice leads and what it changes: transitions.jsonl."""
+    """Where each choice leads, and what it changes."""
     from narrative_assets.export.transitions import TRANSITIONS
 
     _export(TRANSITIONS, output, file_format, split, where, distinct)
@@ -99,7 +99,7 @@ def sft(
         bool, typer.Option("--sent-prompts", help="Keep the examples and passages that a model's prompt had.")
     ] = False,
 ) -> None:
-    """Chats for fine-tuning: a config's prompt, and an accepted world."""
+    """Chats of a prompt and an accepted world."""
     from narrative_assets.export import chats
 
     _export(chats.sft(mode.value, sent_prompts=sent_prompts), output, file_format, split, where, distinct)
@@ -114,7 +114,7 @@ def pairs(
     distinct: Distinct = None,
     mode: Answers = Mode.DRAFT,
 ) -> None:
-    """Preference pairs: a better and a worse attempt at one config."""
+    """A better and a worse attempt at one config."""
     from narrative_assets.export import chats
 
     _export(chats.pairs(mode.value), output, file_format, split, where, distinct)
