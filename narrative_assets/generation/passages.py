@@ -14,32 +14,19 @@ Kind = Literal["scene", "outcome", "choice", "title", "about"]
 class _Form(NamedTuple):
     """`share` is of `passage_tokens`. A text that runs past `most_words` ends with the last sentence that fits.
 
-    `shown` has notes and their answers. A small model ignores an order, but follows the pattern of earlier turns.
+    `shown` has notes and their answers. A small model ignores an order to be brief, but follows earlier turns. They
+    name nobody and no place, since it would carry those into the story.
     """
 
     order: str
     share: float
     fewest_words: int
     most_words: int
-    shown: tuple[tuple[str, str], ...]
+    shown: tuple[tuple[str, str], ...] = ()
 
 
-_FERRY = "The last ferry has gone, and Odo admits that he cut it loose. You have until dawn."
-_ORCHARD = "Frost has killed the orchard, and Ines blames you for it."
 _FORMS: dict[Kind, _Form] = {
-    "scene": _Form(
-        "Retell as a scene",
-        share=1.0,
-        fewest_words=12,
-        most_words=220,
-        shown=(
-            (
-                _FERRY,
-                "You watch the last ferry drift away. Odo will not meet your eye. It was he, he says at last, who cut "
-                "it loose, and now you have only until dawn.",
-            ),
-        ),
-    ),
+    "scene": _Form("Rewrite this scene in your own words, in one short paragraph", 1.0, 12, 220),
     "outcome": _Form(
         "Retell briefly",
         share=0.4,
@@ -60,8 +47,8 @@ _FORMS: dict[Kind, _Form] = {
             ("Wait by the door and say nothing.", "Keep silent and wait at the door."),
         ),
     ),
-    "title": _Form("Give a short title", 0.12, 1, 12, ((_FERRY, "The Last Ferry"), (_ORCHARD, "Black Frost"))),
-    "about": _Form("Sum up in a sentence", 0.4, 4, 60, ((_FERRY, "A stranded traveller has one night to act."),)),
+    "title": _Form("Write a title of two to five words for this", 0.12, 1, 8),
+    "about": _Form("Sum up this story's opening in one sentence", 0.4, 4, 60),
 }
 _THOUGHT = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 _LABEL = re.compile(r"^(?:[#>*-]+\s*|\d+\.\s+|(?:title|scene|command|notes?|answer|summary)\s*:\s*)+", re.IGNORECASE)
@@ -141,18 +128,30 @@ def usable_text(kind: Kind, reply: str, truncated: bool) -> str | None:
     form, one_line = _FORMS[kind], kind in ("title", "choice")
     text = lines[0] if one_line else " ".join(lines)
     unfinished = truncated and (len(lines) == 1 or not one_line)
-    if unfinished or len(words(text)) > form.most_words:
+    if kind == "title":
+        text = _title(text, form.most_words, unfinished)
+    elif unfinished or len(words(text)) > form.most_words:
         ends = [end.end() for end in _SENTENCE_END.finditer(text) if len(words(text[: end.end()])) <= form.most_words]
         text = text[: max(ends, default=0)]
     if re.fullmatch(r'["“][^"“”]*["”]?\.?', text):
         text = text.removesuffix(".").strip('"“”') if text[-2:] in ('".', "”.") else text.strip('"“”')
-    text = text.rstrip(".") if kind == "title" else text
-    return text if len(words(text)) >= form.fewest_words else None
+    is_echo = form.order.lower() in text.lower() or any(text in pair for pair in form.shown)
+    return text if len(words(text)) >= form.fewest_words and not is_echo else None
+
+
+def _title(line: str, most_words: int, unfinished: bool) -> str:
+    """Asked for a title, a small model often begins a sentence. Its first clause serves, or its first words."""
+    quoted = re.search(r'["“]([^"“”]+)["”]', line)
+    clause, *rest = re.split(r"[,:;.](?:\s|$)", quoted[1] if quoted else line.strip('"“”'))
+    if len(clause.split()) > most_words:
+        return " ".join(clause.split()[: most_words - 2]) + "…"
+    return "" if unfinished and not (rest or quoted) else clause
 
 
 def copied_share(texts: Iterable[str], sources: Iterable[str]) -> float:
-    """The share of the texts' words that lie in a run of four which a source has too."""
-    known = {run for source in sources for run in _runs(words(source))}
+    """The share of the texts' words that lie in a run of four which a source, or a form's own example, has too."""
+    shown = [text for form in _FORMS.values() for pair in form.shown for text in pair]
+    known = {run for source in (*sources, *shown) for run in _runs(words(source))}
     copied = total = 0
     for tokens in map(words, texts):
         starts = [start for start, run in enumerate(_runs(tokens)) if run in known]

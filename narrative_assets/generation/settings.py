@@ -1,7 +1,7 @@
 """The `[writer]` table of narrative.toml, and the flags that override it for one run."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
 import msgspec
@@ -9,6 +9,8 @@ from msgspec import Meta, Struct
 
 from narrative_assets.errors import NarrativeError
 
+_Name = Literal["procedural", "openai", "local"]
+_Mode = Literal["draft", "prose", "raw"]
 _Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 
@@ -30,9 +32,9 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """docs/models.md describes each."""
 
-    name: Literal["procedural", "openai", "local"] = "procedural"
+    name: _Name = "procedural"
     model: str = ""
-    mode: Literal["draft", "prose", "raw"] = "draft"
+    mode: _Mode = "draft"
     base_url: str = ""
     api_key_env: Annotated[str, Meta(pattern="^([A-Z_][A-Z0-9_]*)?$")] = ""
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
@@ -81,6 +83,9 @@ def origin(url: str) -> tuple[str, str, int]:
 def with_flags(default: WriterSettings, flags: Mapping[str, Any]) -> WriterSettings:
     """The settings of one run. A flag that is None was not given, and one that could have no effect is an error."""
     given = {key: value for key, value in flags.items() if value is not None}
+    for key, choices in (("name", get_args(_Name)), ("mode", get_args(_Mode))):
+        if given.get(key, choices[0]) not in choices:
+            raise NarrativeError(f"{_flag(key)} must be {', '.join(choices[:-1])} or {choices[-1]}, not {given[key]}.")
     try:
         writer = msgspec.convert(msgspec.to_builtins(default) | given, WriterSettings)
     except msgspec.ValidationError as error:
@@ -106,4 +111,4 @@ def with_flags(default: WriterSettings, flags: Mapping[str, Any]) -> WriterSetti
 
 
 def _flag(key: str) -> str:
-    return "--" + key.replace("_", "-")
+    return "--writer" if key == "name" else "--" + key.replace("_", "-")

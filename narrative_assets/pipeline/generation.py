@@ -22,7 +22,7 @@ from narrative_assets.pipeline.commissioning import commission_for, judge_for
 from narrative_assets.pipeline.configs import stored_configs
 from narrative_assets.pipeline.work import Progress, in_chunks, silently
 from narrative_assets.store.home import Store
-from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.generation import GENERATIONS, REQUESTS
 from narrative_assets.store.schema.worlds import ORIGINS, WORLDS
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.storyworld.model import content_id
@@ -73,8 +73,9 @@ def _by_model(store: Store, batch: str, configs: Sequence[Config], commission: C
                 work_through(store, writer, journal, tasks, work, progress)
             finally:
                 _append(store, batch, sorted(rows, key=itemgetter("config_id", "attempt")))
+    answered = pl.col("generation_id").is_in([row["generation_id"] for row in rows])
     statuses = {row["status"] for row in rows} | {attempt.status for made in earlier.values() for attempt in made}
-    if rows and statuses == {"failed"}:
+    if rows and statuses == {"failed"} and not store.read(REQUESTS, batch, "model", where=answered).height:
         raise Stop(f"Every request of batch {batch} failed, the first with: {rows[0]['error']}")
     return len(rows)
 

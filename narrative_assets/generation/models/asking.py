@@ -9,7 +9,16 @@ from typing import NamedTuple
 import msgspec
 
 from narrative_assets.generation.models.budget import Budget
-from narrative_assets.generation.models.exchange import BATCH_RATE, Backend, Reply, Request, Setback, Stop, Unanswered
+from narrative_assets.generation.models.exchange import (
+    BATCH_RATE,
+    Backend,
+    Reply,
+    Request,
+    Setback,
+    StillOpen,
+    Stop,
+    Unanswered,
+)
 from narrative_assets.generation.models.journal import Entry, Journal
 from narrative_assets.generation.models.pace import Pace
 from narrative_assets.generation.settings import WriterSettings
@@ -89,18 +98,18 @@ class Asker:
         if self._paced and not self.stop:
             # Providers count the whole limit on the reply against the rate, whatever comes of it.
             await asyncio.sleep(self._pace.delay(request.likely_prompt_tokens + request.max_tokens, time.monotonic()))
-        if self.stop:
-            raise Stop(str(self.stop))
         price, batched = self._writer.price, self._writer.batch_api
         most = price.of(request.most_prompt_tokens, request.max_tokens) * (BATCH_RATE if batched else 1) if price else 0
         # A batch job outlives its run, so the run that collects it must find its holds again.
         hold = request_id if batched else uuid.uuid4().hex
+        self._heed_stop()
         if self._budget:
             await self._budget.hold(hold, most)
         try:
+            self._heed_stop()  # It may have come during the wait for room in the budget.
             reply = await self._backend.answer(request_id, request)
         except (Setback, Unanswered, Stop) as fault:
-            if self._budget and not (batched and isinstance(fault, Stop)):
+            if self._budget and not isinstance(fault, StillOpen):
                 self._budget.settle(hold, most if isinstance(fault, Setback) and fault.billable else 0.0)
             raise
         self._last_reply, self._reached, self._failures = time.monotonic(), True, 0
@@ -110,6 +119,10 @@ class Asker:
         finally:
             if self._budget:
                 self._budget.settle(hold, most if entry.cost is None else entry.cost)
+
+    def _heed_stop(self) -> None:
+        if self.stop:
+            raise Stop(str(self.stop))
 
     def _entry(self, request_id: str, reply: Reply, purpose: Purpose) -> Entry:
         price, cost = self._writer.price, None

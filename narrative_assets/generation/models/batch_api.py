@@ -12,7 +12,7 @@ import openai
 from msgspec import Struct
 from openai.types import Batch
 
-from narrative_assets.generation.models.exchange import BATCH_RATE, Reply, Request, Setback, Stop, Unanswered
+from narrative_assets.generation.models.exchange import BATCH_RATE, Reply, Request, Setback, StillOpen, Stop, Unanswered
 from narrative_assets.generation.models.gathering import Gatherer, Waiting
 from narrative_assets.generation.models.journal import Journal
 from narrative_assets.generation.models.remote import Server
@@ -145,9 +145,9 @@ class BatchApi:
             if not isinstance(fault, Setback):
                 break
             await asyncio.sleep(min(FIRST_POLL * 2**tries, LONGEST_POLL))
-        if isinstance(fault, Stop):
-            raise fault
-        raise Stop(f"The Batch API at {self._server.endpoint.url} failed ({fault}). A rerun picks up any open job.")
+        failure = f"The Batch API at {self._server.endpoint.url} failed ({fault}). A rerun picks up any open job."
+        is_open = any(job.limits for job in self._jobs)
+        raise (StillOpen if is_open else Stop)(str(fault) if isinstance(fault, Stop) else failure)
 
     def _open_jobs(self) -> list[_Job]:
         try:

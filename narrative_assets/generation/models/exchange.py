@@ -72,5 +72,9 @@ class Stop(NarrativeError):
     """No request can succeed until the user acts."""
 
 
+class StillOpen(Stop):
+    """A stop that may leave the request with the server, to be billed and collected later."""
+
+
 def cut_off(max_tokens: int) -> str:
     return f"the reply was cut off at {max_tokens:,} tokens, or at the end of the model's context"

@@ -107,9 +107,9 @@ def _decode(model: Model, rows: list[_Row], temperature: float, closed: threadin
     while rows and not closed.is_set():
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
         output = model.network(
-            tokens, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True, logits_to_keep=1
+            tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
         )
-        cache, going = output.past_key_values, []
+        cache, going = output.cache, []
         for place, (row, logits) in enumerate(zip(rows, output.logits[:, -1].float().cpu(), strict=True)):
             row.written.append(_draw(row, logits, temperature))
             ended = row.written[-1] in model.ends or (row.grammar is not None and row.grammar.is_stopped())

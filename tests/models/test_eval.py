@@ -1,0 +1,68 @@
+"""Evaluations, and the commands that carry a writer through Dagster."""
+
+import subprocess
+import sys
+
+import pytest
+
+from narrative_assets.generation.settings import WriterSettings
+from narrative_assets.pipeline.evaluation import FIRST_HELD_OUT, evaluate
+from narrative_assets.pipeline.scoreboard import figures, wilson
+from tests.models.provider import fails, says
+
+
+def _figures(bench, writer, configs, rollouts):
+    return {each.metric: each for each in figures(bench.store, evaluate(bench.store, writer, configs, rollouts))}
+
+
+def test_figures_count_refusals_as_zeros_and_leave_out_failed_requests(bench):
+    answers = [says(bench.good), says(None, refusal="No."), fails(400), says("{", "length")]
+    bench.server.respond = lambda body, tries: answers[len(bench.server.bodies) - 1]
+    found = _figures(bench, bench.writer(concurrency=1, prices={"m": {"input": 0, "output": 1000}}), 4, 1)
+    values = {name: figure.value for name, figure in found.items()}
+    assert values["accepted"] == values["valid_json"] == pytest.approx(1 / 3)
+    assert [values[name] for name in ("rollouts", "refused", "failed", "truncated")] == [4, 1, 1, 1]
+    assert (values["tokens_per_accepted"], values["cost_per_accepted"]) == (3 * 1700, 3)
+    assert found["reward"].low < values["reward"] < found["reward"].high and found["reward"].target == 5.2
+    assert bench.rows("SELECT min(config_id) FROM evaluations") == [(FIRST_HELD_OUT,)]
+    assert bench.rows("SELECT count(*) FROM generations") == [(0,)]
+
+
+def test_more_rollouts_buy_only_the_new_ones_and_do_not_narrow_a_rate(bench):
+    once, again = (_figures(bench, bench.writer(), 3, 1) for _ in range(2))
+    more = _figures(bench, bench.writer(), 3, 2)
+    assert once == again and more["accepted"].low == once["accepted"].low
+    assert len(bench.server.bodies) == len({body["seed"] for body in bench.server.bodies}) == 6
+
+
+def test_the_procedural_writer_is_a_control(bench):
+    found = _figures(bench, WriterSettings(), 2, 2)
+    assert (found["schema_valid"].value, found["cost_per_accepted"].value) == (1, 0)
+
+
+def test_wilsons_interval():
+    assert wilson(0.0, 10) == pytest.approx((0, 0.2775), abs=1e-4)
+    assert wilson(0.5, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+
+
+def test_eval_compares_models_and_modes(bench, narrative):
+    bench.server.respond = lambda body, tries: says(bench.good if body["model"] == "m" else "No.")
+    found = narrative.json("eval", "-n", 2, "-r", 2, *bench.flags, "-m", "poor", "--mode", "draft", "--mode", "raw")
+    accepted = {(row["model"], row["mode"]): row["value"] for row in found if row["metric"] == "accepted"}
+    assert accepted == {("m", "draft"): 1, ("m", "raw"): 1, ("poor", "draft"): 0, ("poor", "raw"): 0}
+    assert bench.rows("SELECT count(*), max(attempts) FROM evaluations") == [(16, 3)]
+
+
+def test_run_takes_its_writer_from_the_settings_and_a_flag_changes_no_file(bench, narrative):
+    bench.configure(f'[writer]\nname = "openai"\nmodel = "m"\nbase_url = "{bench.server.url}"\nrepairs = 0\n')
+    settings = (bench.home / "narrative.toml").read_text()
+    bench.server.respond = lambda body, tries: says("No." if len(bench.server.bodies) == 1 else bench.good)
+    result = narrative("run", "--accepted", 2, "--model", "other", "--concurrency", 1)
+    assert [body["model"] for body in bench.server.bodies] == ["other"] * 3
+    assert "Configs given to models" in result.stdout
+    assert (bench.home / "narrative.toml").read_text() == settings
+
+
+def test_the_definitions_load_without_a_model_library():
+    code = "import sys, dagster_defs.definitions; print(*{'torch', 'transformers', 'openai'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

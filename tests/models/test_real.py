@@ -1,0 +1,85 @@
+"""SmolLM2-135M-Instruct, in this process and behind llama-server."""
+
+import json
+import threading
+
+import pytest
+
+from narrative_assets.generation.models.exchange import Request, Stop
+from narrative_assets.generation.models.local import fingerprint
+from narrative_assets.generation.prompts import turn
+from narrative_assets.pipeline.judging import judge_batch
+from tests.models.llama import MODEL, llama_server
+
+pytestmark = pytest.mark.real
+LOCAL = {"name": "local", "model": MODEL, "base_url": ""}
+
+
+def _writes_an_accepted_world(bench, **writer):
+    assert bench.generate(1, mode="prose", passage_tokens=160, repairs=4, **writer) == 1
+    judge_batch(bench.store, "0000")
+    assert bench.rows("SELECT status, error FROM generations") == [("ok", None)]
+    assert bench.rows("SELECT accepted, rejection, model FROM worlds") == [(True, None, MODEL)]
+    assert bench.rows("SELECT copied_share < 0.9, completion_tokens > 300 FROM generations") == [(True, True)]
+
+
+def _is_held_to_the_draft_schema(bench, **writer):
+    bench.generate(1, "0001", max_tokens=24, **writer)
+    judge_batch(bench.store, "0001")
+    query = "SELECT status, reply, rejection FROM generations JOIN worlds USING (generation_id) WHERE mode = 'draft'"
+    ((status, reply, rejection),) = bench.rows(query)
+    assert status == "truncated" and "".join(reply.split()).startswith('{"title":"') and "json" in rejection
+
+
+def test_the_local_writer(bench):
+    _writes_an_accepted_world(bench, concurrency=16, **LOCAL)
+    _is_held_to_the_draft_schema(bench, **LOCAL)
+
+
+def test_llama_server(bench, tmp_path):
+    with llama_server(tmp_path) as url:
+        _writes_an_accepted_world(bench, model=MODEL, base_url=url, concurrency=4)
+        _is_held_to_the_draft_schema(bench, model=MODEL, base_url=url)
+
+
+def _sampled(name, *requests):
+    from narrative_assets.generation.models.sampling import load, sample
+
+    return dict(sample(load(name, fingerprint(name)), requests, 0, threading.Event()))
+
+
+def test_a_reply_does_not_depend_on_its_neighbours_in_the_batch():
+    schema = {
+        "type": "object",
+        "properties": {"ok": {"type": "boolean"}},
+        "required": ["ok"],
+        "additionalProperties": False,
+    }
+    short = Request([turn("user", "Name a river.")], 12, 0)
+    long = Request([turn("user", "Is the sea, which covers most of the earth, wet? Answer in JSON.")], 9, 0, schema)
+    together = _sampled(MODEL, long, short, Request([turn("user", "word " * 9000)], 5, 0))
+    assert together[1] == _sampled(MODEL, short)[0]
+    assert together[0].status == "ok" and list(json.loads(together[0].text)) == ["ok"]
+    assert "fills the model's context" in str(together[2])
+
+
+def test_a_lora_checkpoint_is_loaded_and_known_by_its_weights(tmp_path):
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM
+
+    request = Request([turn("user", "Name a river.")], 6, 0)
+    plain = _sampled(MODEL, request)
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(MODEL), LoraConfig(r=2, task_type="CAUSAL_LM"))
+    model.save_pretrained(tmp_path)
+    untrained = fingerprint(str(tmp_path))
+    for name, weights in model.named_parameters():
+        if "lora_B" in name:
+            weights.data.fill_(1.0)
+    model.save_pretrained(tmp_path)
+    assert fingerprint(str(tmp_path)) != untrained
+    assert _sampled(str(tmp_path), request)[0].text != plain[0].text
+
+
+def test_a_folder_without_a_model_stops_the_run(bench, tmp_path):
+    with pytest.raises(Stop, match="Cannot load the model"):
+        bench.generate(2, **LOCAL | {"model": str(tmp_path)})
