@@ -70,9 +70,7 @@ def main() -> int:
             server.kill()
         replies = store.read(REQUESTS, "0000", "request_id").height
     ideal = replies / CONCURRENCY * SECONDS_PER_REPLY
-    print(
-        f"{replies} replies of {SECONDS_PER_REPLY:g} s each, {CONCURRENCY} at once: {seconds:.1f} s, ideal {ideal:.1f} s"
-    )
+    print(f"{replies} replies of {SECONDS_PER_REPLY:g} s, {CONCURRENCY} at once: {seconds:.1f} s, ideal {ideal:.1f} s")
     print(f"throughput: {ideal / seconds:.1%} of the ideal (bar {BAR:.0%})")
     return int(ideal / seconds < BAR)
 

@@ -33,8 +33,8 @@ _FORMS: dict[Kind, _Form] = {
         fewest_words=4,
         most_words=80,
         shown=(
-            ("He hands over the key. Afterwards he thinks you more fair.", "He gives you the key, with new respect."),
-            ("Nobody answers, and the lamp goes out.", "No answer comes. The lamp gutters and dies."),
+            ("They agree. Afterwards they think you more fair.", "They agree, and look at you with new respect."),
+            ("It takes longer than you had hoped.", "It is slow work, slower than you hoped."),
         ),
     ),
     "choice": _Form(

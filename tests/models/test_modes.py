@@ -144,7 +144,7 @@ def test_a_missing_passage_leaves_no_world_and_only_it_is_asked_again(bench, ans
         ("title", "The Long and", True, None),
         ("title", "The drowned mill, where nobody", True, "The drowned mill"),
         ("choice", "Reword as a command: go", False, None),
-        ("outcome", "He gives you the key, with new respect.", False, None),
+        ("outcome", "They agree, and look at you with new respect.", False, None),
     ],
 )
 def test_a_passage_is_cleaned_but_never_made_up(kind, reply, truncated, text):
