@@ -1,12 +1,14 @@
 """Gathers from a store what a model writer works from: its examples, the user's texts, and a judge."""
 
 import asyncio
+import signal
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 import polars as pl
+from joblib.externals import loky
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.attempts import Commission
@@ -33,8 +35,8 @@ WHERE accepted AND worlds.config_id IS NOT NULL AND (mode != 'raw' OR $mode != '
 ORDER BY encounters, reward DESC, world_id
 LIMIT $count
 """
-# One thread, so that judging never crowds out the event loop or the journal's writes.
-_BENCH = ThreadPoolExecutor(1)
+_WORTH_PROCESSES = 100
+_IDLE_SECONDS = 30
 
 
 def commission_for(store: Store, writer: WriterSettings, *, pin: bool = True) -> Commission:
@@ -47,8 +49,19 @@ def commission_for(store: Store, writer: WriterSettings, *, pin: bool = True) ->
     return Commission(writer, recipe, store.settings.seed, store.config_space().catalogue, examples, shelf)
 
 
-def judge_for(config: Config, rubric: Rubric) -> Callable[[str], Awaitable[Verdict]]:
-    return lambda text: asyncio.get_running_loop().run_in_executor(_BENCH, judge, text, brief_of(config), rubric)
+def judges(tasks: int, workers: int) -> Executor:
+    """Many replies are judged in other processes: a busy thread would hold the GIL against every request under way."""
+    if tasks < _WORTH_PROCESSES or workers == 1:
+        return ThreadPoolExecutor(1)
+    # Ctrl-C is for the run to handle. The timeout ends processes that a killed run leaves behind.
+    pool: Executor = loky.ProcessPoolExecutor(
+        workers or None, timeout=_IDLE_SECONDS, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
+    return pool
+
+
+def judge_for(config: Config, rubric: Rubric, pool: Executor) -> Callable[[str], Awaitable[Verdict]]:
+    return lambda text: asyncio.get_running_loop().run_in_executor(pool, judge, text, brief_of(config), rubric)
 
 
 def _examples(store: Store, writer: WriterSettings, pin: bool) -> tuple[Example, ...]:

@@ -1,5 +1,6 @@
 """Measures a writer on configs that no batch can hold, and so no model was trained on. The corpus is left alone."""
 
+from concurrent.futures import Executor
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -14,7 +15,7 @@ from narrative_assets.generation.models.exchange import Stop
 from narrative_assets.generation.models.journal import open_journal
 from narrative_assets.generation.models.session import work_through
 from narrative_assets.generation.settings import WriterSettings
-from narrative_assets.pipeline.commissioning import commission_for, judge_for
+from narrative_assets.pipeline.commissioning import commission_for, judge_for, judges
 from narrative_assets.pipeline.configs import brief_of
 from narrative_assets.pipeline.work import Progress, silently
 from narrative_assets.quality.rubric import Rubric
@@ -61,8 +62,9 @@ def _by_grammar(store: Store, tasks: list[Task], progress: Progress) -> list[dic
 
 def _by_model(store: Store, commission: Commission, tasks: list[Task], progress: Progress) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
-    work = partial(_roll_out, commission, store.settings.rubric, rows)
-    with store.lock(f"generations-{_PART}"), open_journal(store, _PART) as journal:
+    pool = judges(len(tasks), store.settings.workers)
+    work = partial(_roll_out, commission, store.settings.rubric, pool, rows)
+    with pool, store.lock(f"generations-{_PART}"), open_journal(store, _PART) as journal:
         work_through(store, commission.writer, journal, tasks, work, progress)
     if all(row["status"] == "failed" for row in rows):
         raise Stop(f"Every request to {commission.writer.model} failed, the first with: {rows[0]['rejection']}")
@@ -70,9 +72,9 @@ def _by_model(store: Store, commission: Commission, tasks: list[Task], progress:
 
 
 async def _roll_out(
-    commission: Commission, rubric: Rubric, rows: list[dict[str, Any]], asker: Asker, task: Task
+    commission: Commission, rubric: Rubric, pool: Executor, rows: list[dict[str, Any]], asker: Asker, task: Task
 ) -> None:
-    verdict_on = judge_for(task.config, rubric)
+    verdict_on = judge_for(task.config, rubric, pool)
     made = [attempt async for attempt in attempts(commission, asker, task, verdict_on)]
     last = made[-1]
     # A refusal is the model's answer and scores nothing. A request that failed says nothing about the model.

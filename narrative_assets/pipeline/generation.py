@@ -18,7 +18,7 @@ from narrative_assets.generation.models.exchange import Stop
 from narrative_assets.generation.models.journal import open_journal
 from narrative_assets.generation.models.session import work_through
 from narrative_assets.generation.settings import WriterSettings, with_flags
-from narrative_assets.pipeline.commissioning import commission_for, judge_for
+from narrative_assets.pipeline.commissioning import commission_for, judge_for, judges
 from narrative_assets.pipeline.configs import stored_configs
 from narrative_assets.pipeline.work import Progress, in_chunks, silently
 from narrative_assets.store.home import Store
@@ -64,11 +64,11 @@ def _by_model(store: Store, batch: str, configs: Sequence[Config], commission: C
     rows: list[dict[str, Any]] = []
 
     async def work(asker: Asker, task: Task) -> None:
-        async for attempt in attempts(commission, asker, task, judge_for(task.config, store.settings.rubric)):
+        async for attempt in attempts(commission, asker, task, judge_for(task.config, store.settings.rubric, pool)):
             rows.append(_model_row(batch, commission, task.config, attempt) | usage(asker, [attempt]))
 
     if tasks:
-        with open_journal(store, batch) as journal:
+        with open_journal(store, batch) as journal, judges(len(tasks), store.settings.workers) as pool:
             try:
                 work_through(store, writer, journal, tasks, work, progress)
             finally:

@@ -1,5 +1,6 @@
 """Drafts and their repair, raw files, passages, examples and injected text."""
 
+import dataclasses
 import json
 from pathlib import Path
 
@@ -197,3 +198,10 @@ def test_an_injected_passage_reaches_the_prompt_with_its_source_recorded(bench, 
     assert bench.generate(1, mode=mode, inject=["notes.txt"]) == 0
     notes.write_text(f"A crow knows all of {theme}.")
     assert bench.generate(1, mode=mode, inject=["notes.txt"]) == 1
+
+
+def test_a_large_run_judges_its_drafts_in_other_processes(bench):
+    bench.store = dataclasses.replace(bench.store, settings=msgspec.structs.replace(bench.store.settings, workers=2))
+    bench.server.respond = lambda body, tries: says(bench.good if len(body["messages"]) > 2 else "No.")
+    assert bench.generate(100) == 200
+    assert "no-json" in bench.server.bodies[-1]["messages"][-1]["content"]
