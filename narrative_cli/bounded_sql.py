@@ -3,6 +3,7 @@
 The query runs in a process of its own, because DuckDB cannot be interrupted inside a long call of one function.
 """
 
+import glob
 import json
 import subprocess
 import sys
@@ -48,7 +49,9 @@ def confined_query(root: Path, query: str, rows: int) -> bytes:
     """The answer as JSON, with every limit but that of time."""
     store = Store.open(root)
     with store.connect() as connection:
-        connection.execute("SET allowed_directories = ?", [[f"{(store.root / 'tables').as_posix()}/"]])
+        # DuckDB checks a view's pattern as well as the files that it matches.
+        tables = f"{(store.root / 'tables').as_posix()}/"
+        connection.execute("SET allowed_directories = ?", [[tables, glob.escape(tables)]])
         connection.execute(
             "SET temp_directory = ''; SET memory_limit = '1GB'; SET enable_progress_bar = false;"
             " SET python_enable_replacements = false; SET autoload_known_extensions = false;"

@@ -47,4 +47,4 @@ def path_scores(arcs: pl.DataFrame, points: Sequence[float], is_shape: bool) -> 
 
 
 def _paths(arcs: pl.DataFrame) -> NDArray[np.float64]:
-    return as_rows(arcs["path"], POINTS).astype(np.float64)
+    return np.asarray(as_rows(arcs["path"], POINTS), np.float64)

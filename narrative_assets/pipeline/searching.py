@@ -111,13 +111,14 @@ def _hit(store: Store, asked: list[criteria.Criterion], ranked: ranking.Ranked) 
         return None
     reasons = [criterion.explain(ranked.rows[criterion.name]) for criterion in asked]
     fields = {name: value for reason in reasons for name, value in reason.items()}
+    fields["why"] = "; ".join(reason["why"] for reason in reasons)
     return Hit(
         world_id=ranked.world_id,
         batch=ranked.batch,
         score=_rounded(ranked.score),
         scores={name: _rounded(row["score"]) for name, row in ranked.rows.items()},
         **found.row(0, named=True),
-        **fields | {"why": "; ".join(reason["why"] for reason in reasons)},
+        **fields,
     )
 
 
