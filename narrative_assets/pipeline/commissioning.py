@@ -1,6 +1,7 @@
 """Gathers from a store what a model writer works from: its examples, the user's texts, and a judge."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -53,11 +54,16 @@ def judges(tasks: int, workers: int) -> Executor:
     """Many replies are judged in other processes: a busy thread would hold the GIL against every request under way."""
     if tasks < _WORTH_PROCESSES or workers == 1:
         return ThreadPoolExecutor(1)
-    # Ctrl-C is for the run to handle. The timeout ends processes that a killed run leaves behind.
-    pool: Executor = loky.ProcessPoolExecutor(
-        workers or None, timeout=_IDLE_SECONDS, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
+    # The timeout ends processes that a killed run leaves behind.
+    pool: Executor = loky.ProcessPoolExecutor(workers or None, timeout=_IDLE_SECONDS, initializer=_stand_back)
     return pool
+
+
+def _stand_back() -> None:
+    """Ctrl-C is for the run to handle, and sending the next request comes before judging the last reply."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(10)
 
 
 def judge_for(config: Config, rubric: Rubric, pool: Executor) -> Callable[[str], Awaitable[Verdict]]:

@@ -1,4 +1,5 @@
 import functools
+import shutil
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ from narrative_assets.generation.settings import WriterSettings
 from narrative_assets.pipeline.configs import fill_configs
 from narrative_assets.pipeline.generation import generate
 from narrative_assets.store.home import Store
+from narrative_assets.store.settings import read_settings
 from narrative_assets.storyworld.drafts.schema import draft_json
 from tests.models.provider import Provider, says
 
@@ -32,10 +34,9 @@ class Bench:
         self.configure()
 
     def configure(self, more=""):
-        self.home.mkdir(exist_ok=True)
         sizes = "".join(f"{key} = {value}\n" for key, value in SMALL.items())
         (self.home / "narrative.toml").write_text(f"workers = 1\n[configs]\n{sizes}{more}")
-        self.store = Store.create(self.home)
+        self.store = Store(self.home, read_settings(self.home / "narrative.toml"))
 
     @property
     def flags(self):
@@ -56,8 +57,15 @@ class Bench:
         return dict(self.rows("SELECT status, count(*) FROM config_status GROUP BY ALL"))
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Copying a store is much quicker than making one."""
+    return Store.create(tmp_path_factory.mktemp("empty")).root
+
+
 @pytest.fixture
-def bench(home, monkeypatch):
+def bench(home, empty_store, monkeypatch):
+    shutil.copytree(empty_store, home)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(asking, "FIRST_WAIT", 0.001)

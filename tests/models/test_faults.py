@@ -38,7 +38,7 @@ def test_a_thousand_configs_end_once_each_under_every_fault(bench):
         return once[case]() if case in once and not tries else always.get(case, ("ok", says(short)))[1]
 
     bench.server.respond = respond
-    bench.generate(1000, concurrency=32, timeout=3, repairs=0, retries=3)
+    bench.generate(1000, concurrency=32, timeout=2, repairs=0, retries=3)
 
     seeds = {body["seed"] for body in bench.server.bodies}
     expected = Counter(always.get(seed % 40, ("ok",))[0] for seed in seeds)
