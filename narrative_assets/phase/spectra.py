@@ -38,12 +38,11 @@ def path_scores(arcs: pl.DataFrame, points: Sequence[float], is_shape: bool) -> 
     """From the whole paths, the scores that `arcs_like` estimates from their spectra."""
     paths = _paths(arcs)
     wanted = np.interp(np.linspace(0, 1, POINTS), np.linspace(0, 1, len(points)), points)
-    scores: NDArray[np.float64]
     if is_shape:
         scores = paths @ (wanted - wanted.mean()) / (POINTS * wanted.std() * np.hypot(paths.std(axis=1), _SLIGHT))
     else:
         scores = 1 - np.sqrt(((paths - wanted) ** 2).mean(axis=1)) / 2
-    return scores
+    return np.asarray(scores, np.float64)
 
 
 def _paths(arcs: pl.DataFrame) -> NDArray[np.float64]:
