@@ -1,5 +1,6 @@
 """From a file or a reply to a world: the one way in for storyworlds and drafts alike."""
 
+import gc
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,17 @@ class Reading:
 
 def read(source: str | bytes) -> Reading:
     """Never raises for what the source holds."""
+    # Reading makes many objects and no cycles. The collector's passes would only slow a large file down.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _read(source)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _read(source: str | bytes) -> Reading:
     try:
         document = decoding.parse(source)
     except StoryworldError as error:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
+from dagster._core.errors import DagsterAssetCheckFailedError  # Dagster raises it, but does not export it.
 from rich import progress as bars
 from rich.console import Console
 
@@ -44,9 +45,7 @@ class Launcher:
             )
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
-        except dg.DagsterError as error:
-            if "Blocking check" not in str(error):
-                raise
+        except DagsterAssetCheckFailedError as error:
             raise NarrativeError(f"Batch {batch} is damaged: {error}. `narrative ui` shows the rows.") from error
         finally:
             for task in self._display.task_ids:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -11,7 +12,6 @@ from narrative_cli.terminal import note
 
 app = typer.Typer(
     help="Build, judge, query and search corpora of branching stories. The store is NARRATIVE_HOME, or ./data.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -24,7 +24,13 @@ def main() -> None:
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
-        app()
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="narrative", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message().rstrip('.')}. See --help.")
     except NarrativeError as error:
-        note(f"error: {' '.join(str(error).split())}")
-        sys.exit(2)
+        _fail(str(error))
+
+
+def _fail(message: str) -> NoReturn:
+    note(f"error: {' '.join(message.split())}")
+    sys.exit(2)

@@ -57,6 +57,7 @@ class Program:
             encounters=tallies(len(self.encounters)),
             options=tallies(len(self.options)),
             reactions=tallies(len(self.reactions)),
+            before=np.empty(len(self.effects)),
             moved=np.zeros(len(self.effects), np.int32),
         )
 

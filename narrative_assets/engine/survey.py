@@ -65,6 +65,14 @@ class Survey:
     def _possible(self) -> Possible | None:
         return what_is_possible(self.program.world, self.program.encounters[self.start].id)
 
+    @cached_property
+    def selections(self) -> list[tuple[int, int]]:
+        """Each reaction without a link, with each encounter that was selected after it in the random plays."""
+        log, wild = self.log, self.program.machine.reactions[:, vm.NEXT] == vm.NONE
+        selected = np.flatnonzero(wild.take(log.reactions) & (log.arrivals != vm.NONE))
+        pairs = np.sort(log.reactions[selected].astype(np.int64) << 32 | log.arrivals[selected])
+        return [divmod(pair, 1 << 32) for pair in pairs[np.diff(pairs, prepend=-1) != 0].tolist()]
+
     def rules_out(self, kind: str, name: str) -> bool:
         """Whether something that was not met is proved impossible. `kind` is a field of `Possible`."""
         return self.complete or (self._possible is not None and name not in getattr(self._possible, kind))

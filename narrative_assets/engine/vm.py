@@ -68,7 +68,8 @@ class Table(NamedTuple):
     encounters: Ints
     options: Ints
     reactions: Ints
-    moved: Ints  # RAISED and LOWERED, for each effect
+    before: Floats  # by effect: its target's value before the reaction
+    moved: Ints  # by effect: whether the whole reaction has RAISED or LOWERED its target
 
 
 @inlined
@@ -210,12 +211,14 @@ def react(m: Machine, t: Table, option: int, play: int) -> int:
                 reaction, highest = candidate, desirability
     t.state[m.reactions[reaction, SLOT]] = 1.0
     tally(t.reactions, reaction, HIT, play)
-    for effect in range(m.reactions[reaction, FIRST], m.reactions[reaction, STOP]):
-        slot = m.effects[effect, 0]
-        after = evaluate(m, t, m.effects[effect, 1])
-        change = after - t.state[slot]
+    first, stop = m.reactions[reaction, FIRST], m.reactions[reaction, STOP]
+    for effect in range(first, stop):
+        t.before[effect] = t.state[m.effects[effect, 0]]
+    for effect in range(first, stop):
+        t.state[m.effects[effect, 0]] = evaluate(m, t, m.effects[effect, 1])
+    for effect in range(first, stop):
+        change = t.state[m.effects[effect, 0]] - t.before[effect]
         t.moved[effect] |= RAISED * (change >= SMALLEST_MOVE) + LOWERED * (change <= -SMALLEST_MOVE)
-        t.state[slot] = after
     return reaction
 
 

@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+
+Codes: TypeAlias = NDArray[np.int64]
 
 # Where spaces do not part words, or part heavily inflected ones, each character stands for a word: Thai, Lao,
 # Tibetan, Myanmar, Khmer, kana, Han and Hangul.
@@ -14,69 +16,110 @@ _UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 # Indic vowel signs and combining accents are not letters to `re`, but belong to their word.
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0971-\u0dff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+")
-_ONLY_LETTERS = {code: chr(code).lower() if chr(code).isalpha() else " " for code in range(128)}
-_UNSPEAKABLE = re.compile(r"\b(?:[b-df-hj-np-tv-xz]{4,}\b|[a-z]*?[b-df-hj-np-tv-xz]{5})")
-_ARTICLES = frozenset({"the", "a", "an", "your", "their", "its"})
+_ONLY_LETTERS = bytes(ord(chr(code).lower()) if code < 128 and chr(code).isalpha() else 32 for code in range(256))
+_UNSEEN = re.compile("[\u00ad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef]")
+_TYPOGRAPHY = re.compile("[\u00a0\u2010-\u2027]")
+_CONSONANTS = bytes.maketrans(b"bcdfghjklmnpqrstvwxz", b"c" * 20)
+_UNSPEAKABLE = re.compile(rb"ccccc[^ ]*| cccc(?= )")
+_ARTICLES = frozenset({"the", "a", "an", "my", "your", "our", "their", "its"})
 _NEVER_AFTER_ARTICLE = _ARTICLES | frozenset(
-    "of and to in on at is are was were you he she it they that with for from by but or as has have had".split()  # noqa: SIM905
+    "of and to in on at is are was were you he she it they that with for from by but or as has have had"  # noqa: SIM905
+    " i we me him them this his her not be so if what would shall".split()
 )
 _ENOUGH_WORDS = 120
+_BITS = 21
 
 
 def words(text: str) -> list[str]:
     """Lower-case runs of letters. Digits are left out, so that numbering a passage does not make it new."""
-    if text.isascii():
-        return text.translate(_ONLY_LETTERS).split()
-    return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
+    if text.isascii() or (text := _TYPOGRAPHY.sub(" ", text)).isascii():
+        return text.encode().translate(_ONLY_LETTERS).decode().split()
+    return _WORD.findall(unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).lower())
 
 
-def why_gibberish(tokens: Sequence[str]) -> str | None:
-    """The sign that the words are no language, if there is one. Each test is silent on too little text."""
-    counts = Counter(tokens)
-    spelled = " ".join(word for word in counts if len(word) > 1)
-    return _spelling(spelled) or _frequencies(counts, len(tokens)) or _english_order(tokens, counts)
+class Lexicon:
+    """Numbers the words of some passages, so that a run of three words is one integer."""
 
+    def __init__(self, passages: Iterable[list[str]]) -> None:
+        self.words = ["", *sorted(set[str]().union(*passages))]
+        self._numbers = dict(zip(self.words, range(len(self.words)), strict=True))
 
-def _spelling(vocabulary: str) -> str | None:
-    if len(vocabulary) < 60:
+    def triples(self, passages: Sequence[list[str]]) -> Codes:
+        """Each word with the two that follow it in its passage, or with nothing at the passage's end."""
+        tokens: list[str] = []
+        for passage in passages:
+            tokens += passage
+            tokens += ("", "")
+        numbers = np.fromiter(map(self._numbers.__getitem__, tokens), np.int64, len(tokens)) % (1 << _BITS)
+        triples: Codes = (numbers[:-2] << 2 * _BITS | numbers[1:-1] << _BITS | numbers[2:])[numbers[:-2] > 0]
+        return triples
+
+    def why_gibberish(self, distinct: Codes) -> str | None:
+        """The sign that the text is no language, if there is one. Each test is silent on too little text.
+
+        It takes each triple once, because honest stories repeat sentences, whose words would look evenly drawn.
+        """
+        first, second = distinct >> 2 * _BITS, distinct >> _BITS & (1 << _BITS) - 1
+        counts = np.bincount(first, minlength=len(self.words))
+        used = np.flatnonzero(counts)
+        spelled = [word for word in map(self.words.__getitem__, used.tolist()) if len(word) > 1]
+        spaced = 2 * len(spelled) > len(used)
+        return _spelling(spelled) or _frequencies(counts[used], spaced) or self._english_order(first, second)
+
+    def _english_order(self, first: Codes, second: Codes) -> str | None:
+        """Shuffled words keep every other statistic. Word order is checked for English alone."""
+        if np.count_nonzero(first == self._numbers.get("the")) < max(4, 0.015 * len(first)):
+            return None
+        following = second[self._marked(_ARTICLES)[first]]
+        if self._marked(_NEVER_AFTER_ARTICLE)[following].sum() > max(2, 0.12 * len(following)):
+            return "its words are in no order"
         return None
-    if len(_UNSPEAKABLE.findall(vocabulary)) > 0.3 * (vocabulary.count(" ") + 1):
+
+    def _marked(self, some: frozenset[str]) -> NDArray[np.bool_]:
+        marks = np.zeros(len(self.words), np.bool_)
+        marks[[self._numbers[word] for word in some if word in self._numbers]] = True
+        return marks
+
+
+def distinct(codes: Codes) -> Codes:
+    ordered = np.sort(codes)
+    return ordered[np.diff(ordered, prepend=-1) != 0]
+
+
+def _spelling(vocabulary: list[str]) -> str | None:
+    text = f" {' '.join(vocabulary)} "
+    if len(text) < 60:
+        return None
+    if len(_UNSPEAKABLE.findall(text.encode().translate(_CONSONANTS))) > 0.3 * len(vocabulary):
         return "many of its words cannot be spoken"
-    codes = np.frombuffer(vocabulary.encode("utf-32-le"), np.uint32).astype(np.int64)
-    inside = (codes[:-1] != 32) & (codes[1:] != 32)
-    first, second = codes[:-1][inside], codes[1:][inside]
+    # A letter's low byte tells it from nearly all the others of its alphabet.
+    letters = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    inside = (letters[:-1] != 32) & (letters[1:] != 32)
+    first, second = (np.uint16(255) & side[inside].astype(np.uint16) for side in (letters[:-1], letters[1:]))
     by_chance = _coincidence(first) * _coincidence(second)
     # In a language some letters follow others more than chance would have it. Wait for enough pairs to tell.
-    if by_chance * len(first) ** 2 / 2 >= 250 and _coincidence(first << 21 | second) < 1.15 * by_chance:
+    if by_chance * len(first) ** 2 / 2 >= 250 and _coincidence(first << 8 | second) < 1.15 * by_chance:
         return "its letters follow one another at random"
     return None
 
 
-def _coincidence(items: "np.typing.NDArray[np.int64]") -> float:
+def _coincidence(items: NDArray[np.uint16]) -> float:
     """The chance that two of the items are the same."""
-    counts = np.unique(items, return_counts=True)[1]
-    return float((counts * (counts - 1)).sum() / max(1, len(items) * (len(items) - 1)))
+    counts = np.bincount(items)
+    return float((counts @ counts - len(items)) / max(1, len(items) * (len(items) - 1)))
 
 
-def _frequencies(counts: Counter[str], total: int) -> str | None:
+def _frequencies(counts: Codes, spaced: bool) -> str | None:
+    each = counts.astype(np.float64)
+    total = each.sum()
     if total < _ENOUGH_WORDS:
         return None
-    each = np.fromiter(counts.values(), np.float64)
     pairs = (each * (each - 1)).sum() / total**2
     if pairs < 0.0004:
         return "it has no common words"
     # Words drawn evenly from a list come in threes only as often as their pairs imply; a language's do far more.
-    triples = (each * (each - 1) * (each - 2)).sum() / total**3
-    if pairs**2 * total**3 / 6 >= 30 and triples < 1.3 * pairs**2:
+    # The letters of an unspaced alphabet are too evenly used for this test.
+    threes = (each * (each - 1) * (each - 2)).sum() / total**3
+    if spaced and pairs**2 * total**3 / 6 >= 30 and threes < 1.25 * pairs**2:
         return "its words are drawn evenly from a list"
-    return None
-
-
-def _english_order(tokens: Sequence[str], counts: Counter[str]) -> str | None:
-    """Shuffled words keep every statistic above. Word order is checked for English alone."""
-    if counts["the"] < max(6, 0.02 * len(tokens)):
-        return None
-    following = [after for word, after in pairwise(tokens) if word in _ARTICLES]
-    if sum(word in _NEVER_AFTER_ARTICLE for word in following) > max(2, 0.15 * len(following)):
-        return "its words are in no order"
     return None

@@ -1,6 +1,6 @@
 """Which effects are read by a later script that decides something: a compiler's liveness analysis, on real play."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 
 import numpy as np
 
@@ -33,9 +33,10 @@ def live_effects(survey: Survey) -> list[int]:
             arriving[destination].append(reaction)
 
     found: set[int] = set()
-    pending = dict.fromkeys(onward)
+    # Stories mostly run in file order, so a queue that starts from the end settles in few passes.
+    pending = OrderedDict.fromkeys(reversed(onward))
     while pending:
-        reaction, _ = pending.popitem()
+        reaction, _ = pending.popitem(last=False)
         row = reactions[reaction]
         wanted = set().union(*(live[there] for there in onward[reaction]), selection if row[vm.NEXT] == vm.NONE else ())
         for effect in reversed(range(row[vm.FIRST], row[vm.STOP])):
@@ -53,11 +54,10 @@ def live_effects(survey: Survey) -> list[int]:
 
 def _destinations(survey: Survey) -> dict[int, set[int]]:
     """For each reaction that won, the encounters that were seen to follow it."""
-    links, log = survey.program.machine.reactions[:, vm.NEXT], survey.log
+    links = survey.program.machine.reactions[:, vm.NEXT]
     onward = {reaction: {int(links[reaction])} - {vm.NONE} for reaction in np.flatnonzero(survey.won).tolist()}
-    selected = (links[log.reactions] == vm.NONE) & (log.arrivals != vm.NONE)
-    for pair in np.unique(log.reactions[selected].astype(np.int64) << 32 | log.arrivals[selected]).tolist():
-        onward[pair >> 32].add(pair & 0xFFFFFFFF)
+    for reaction, encounter in survey.selections:
+        onward[reaction].add(encounter)
     return onward
 
 

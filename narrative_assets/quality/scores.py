@@ -87,7 +87,9 @@ def choice_impact(survey: Survey) -> float:
     if not len(log.reactions):
         return 0.0
     kinds, stops = np.unique(log.stops, return_inverse=True)
-    steps = program.option_of[log.reactions].astype(np.int64) * len(kinds) + np.repeat(stops, np.diff(log.offsets))
+    steps = (program.option_of.astype(np.int64) * len(kinds)).take(log.reactions) + np.repeat(
+        stops, np.diff(log.offsets)
+    )
     by_option = np.bincount(steps, minlength=len(program.options) * len(kinds)).reshape(-1, len(kinds))
     by_encounter = np.zeros((len(program.encounters), len(kinds)))
     np.add.at(by_encounter, program.encounter_of, by_option)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
@@ -31,7 +32,7 @@ def find_secrets(survey: Survey) -> Secrets:
     freely[links[survey.won & ~gated[program.option_of] & (links != vm.NONE)]] = True
     freely[survey.start] = True
     doors = withheld & ~freely & (shown_in < survey.plays)
-    freely[log.arrivals[(links[log.reactions] == vm.NONE) & (log.arrivals != vm.NONE)]] = True
+    freely[[encounter for _, encounter in survey.selections]] = True
 
     secret_options, side_ways = np.zeros_like(gated), set()
     for number in np.flatnonzero(gated).tolist():
@@ -45,16 +46,16 @@ def find_secrets(survey: Survey) -> Secrets:
         secret_options[number] = True
         if not behind:
             side_ways.add(_doing(program.options[number]))
-    passed = secret_options[program.option_of[log.reactions]] | (doors[log.arrivals] & (log.arrivals != vm.NONE))
-    plays = np.unique(np.searchsorted(log.offsets, np.flatnonzero(passed), side="right"))
-    return Secrets(int(doors.sum()), len(side_ways), len(plays) / survey.plays)
+    passed = secret_options[program.option_of].take(log.reactions) | np.append(doors, False).take(log.arrivals)
+    plays = np.count_nonzero(np.diff(np.searchsorted(np.flatnonzero(passed), log.offsets)))
+    return Secrets(int(doors.sum()), len(side_ways), int(plays) / survey.plays)
 
 
 def _doing(option: Option) -> frozenset[object]:
     return frozenset((reaction.consequence, reaction.effects) for reaction in option.reactions)
 
 
-def _has_free_twin(survey: Survey, number: int, gated: "np.typing.NDArray[np.bool_]") -> bool:
+def _has_free_twin(survey: Survey, number: int, gated: NDArray[np.bool_]) -> bool:
     """A gate hides nothing if an option beside it does the same without one."""
     program = survey.program
     first, stop = program.machine.encounters[program.encounter_of[number], [vm.FIRST, vm.STOP]]

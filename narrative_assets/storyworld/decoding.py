@@ -28,13 +28,15 @@ _ESCAPE = re.compile(rb'\\[\\"]')
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")] = 1
 _STEPS[list(b"]}")] = -1
-_OBJECT_START = re.compile(r"""\{\s*(?:["'}]|\w+\s*:|/[/*]|$)""")
+_OBJECT_START = re.compile(r"""\{\s*(?:["'}]|\w+\s*:|/[/*]|```|$)""")
 _THOUGHT = re.compile(r"<(think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _CUT_TAIL = re.compile(
     r"""\s*(?:-?[\d.eE+-]*|[a-z]{1,4}|\\?u[0-9a-fA-F]{0,4}(?:\\u?[0-9a-fA-F]{0,4})?|\\)\s*(?:```.*)?""", re.DOTALL
 )
 _MOST_FRAGMENTS = 200
+# Broken JSON that is longer than this is the answer itself, not a remark about it.
+_LONGEST_REMARK = 500
 
 
 def read_file(path: Path) -> bytes:
@@ -83,11 +85,7 @@ def split(data: bytes) -> list[bytes]:
         _check_size(len(data))
         text = decode_text(data)
         lines = [line for line in text.split("\n") if line.strip()]
-        if (
-            len(lines) > 1
-            and all(line.startswith("{") for line in lines[1:2] + lines[-1:])
-            and _most_are_objects(lines)
-        ):
+        if _are_json_lines(lines):
             return [line.encode() for line in lines]
         documents = _documents(text)
     except StoryworldError:
@@ -95,8 +93,10 @@ def split(data: bytes) -> list[bytes]:
     return [msgspec.json.encode(document) for document in documents] if len(documents) > 1 else [data]
 
 
-def _most_are_objects(lines: list[str]) -> bool:
-    return 2 * sum(line.startswith("{") and line.rstrip().endswith("}") for line in lines) >= len(lines)
+def _are_json_lines(lines: list[str]) -> bool:
+    """Most lines begin an object, which is not followed by a comma as it would be inside a larger one."""
+    endings = [line.rstrip()[-1] for line in lines if line.startswith("{")]
+    return len(endings) > max(1, len(lines) // 2) and endings.count("}") > endings.count(",") + endings.count("[")
 
 
 def _documents(source: str | bytes) -> list[Any]:
@@ -114,7 +114,8 @@ def _strict(data: bytes) -> Any:
         document = msgspec.json.decode(data)
     except RecursionError:
         raise _too_deep() from None
-    marks = np.frombuffer(_ESCAPE.sub(b"", data).translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
+    unescaped = _ESCAPE.sub(b"", data) if b"\\" in data else data
+    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
     outside_strings = np.cumsum(marks == ord('"'), dtype=np.uint8) & 1 == 0
     if marks.size and np.cumsum(_STEPS[marks] * outside_strings, dtype=np.int32).max() > MAX_DEPTH:
         raise _too_deep()
@@ -132,8 +133,9 @@ def _worlds_in(document: Any) -> list[Any]:
     """The document if it is a world; else the worlds that it wraps, as in {"storyworld": ...} or [...]."""
     if _is_world(document):
         return [document]
-    inner = document.values() if isinstance(document, dict) else document if isinstance(document, list) else ()
-    return [value for value in inner if _is_world(value)]
+    if isinstance(document, list):
+        return document if any(map(_is_world, document)) else []
+    return [value for value in document.values() if _is_world(value)] if isinstance(document, dict) else []
 
 
 def _search(text: str) -> list[Any]:
@@ -156,7 +158,7 @@ def _search(text: str) -> list[Any]:
             worlds += _worlds_in(found)
         except json.JSONDecodeError as error:
             position, found = max(error.pos, start.start() + 1), _explain(error)
-            if '"encounters"' in text[start.start() : position] and not worlds:
+            if position - start.start() > _LONGEST_REMARK:
                 raise found from None
         except RecursionError:
             raise _too_deep() from None

@@ -108,7 +108,9 @@ class _Reader:
         return Character(name, shown, self._field(raw, at, "pronoun", str, "they"))
 
     def _values(self, cell: Cell, value: Any, at: Location) -> Iterator[tuple[Cell, float]]:
-        if type(value) is dict:
+        if not cell[-1] and len(cell) > 1:
+            self.findings.add("missing-id", at, "a property's value is under an empty key")
+        elif type(value) is dict:
             for key, inner in value.items():
                 yield from self._values((*cell, key), inner, (at, key))
         elif is_number(value):

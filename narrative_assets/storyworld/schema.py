@@ -157,6 +157,6 @@ def _operators(kind: Kind) -> list[Json]:
             operands = _list(_ref(_SCRIPTS[takes] if takes else "script"), 2 if op in CONNECTIVES else least)
             operands |= {"maxItems": most} if most == least else {}
             schema = _object({"script_element_type": {"const": "Operator"}, **keys})
-            # Operands are looked at only under the right name; otherwise each level would be checked once for each operator.
+            # Looking at operands only under the right name keeps validation linear in the script's depth.
             schemas.append({"if": schema, "then": _object({"operands": operands}), "else": False})
     return schemas

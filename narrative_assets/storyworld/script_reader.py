@@ -31,6 +31,7 @@ from narrative_assets.storyworld.vocabulary import (
     TEXT,
     Kind,
     is_comparator,
+    is_inequality,
     operator_by_any_name,
 )
 
@@ -182,7 +183,7 @@ class ScriptReader:
             return self._fault("script-type", at, "a property pointer needs a `keyring` that names the property")
         cell = (character, *keyring)
         for key in cell:
-            if type(key) is not str:
+            if type(key) is not str or not key:
                 return self._fault("script-type", at, f"a pointer's `character` and keys are ids, not {quoted(key)}")
         if not is_number(coefficient):
             return self._fault("script-type", at, f"a coefficient is a number, not {quoted(coefficient)}")
@@ -221,6 +222,10 @@ class ScriptReader:
         return name
 
     def _operation(self, raw: dict[str, Any], at: Location, want: Kind | None, unit: float) -> Script:
+        if raw["operator_type"] != "Nudge" and is_inequality(raw.get("operator_subtype") or raw["operator_type"]):
+            self.findings.add("operator-alias", at, "an inequality, read as Not of Equals")
+            equality = {**raw, "operator_type": Op.EQUALS.value, "operator_subtype": None}
+            raw = {"script_element_type": "Operator", "operator_type": Op.NOT.value, "operands": [equality]}
         op = self._operator(raw, at)
         if op is None:
             return _FAULTY

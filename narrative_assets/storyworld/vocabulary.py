@@ -1,6 +1,7 @@
 """The names that files give to operators, the editor's own and the dialects', and the types that they take."""
 
 import re
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from narrative_assets.storyworld.scripts import COMPARISONS, CONNECTIVES, FOREIGN, Op
@@ -56,6 +57,7 @@ _SPELLINGS = {
 }
 
 
+@lru_cache(maxsize=256)
 def _folded(name: str) -> str:
     return re.sub(r"[\s_]", "", name).lower()
 
@@ -72,3 +74,7 @@ def operator_by_any_name(name: object) -> Op | None:
 def is_comparator(name: str) -> bool:
     """Whether the operator's meaning lies in its `operator_subtype`."""
     return _folded(name).endswith("comparator")
+
+
+def is_inequality(name: object) -> bool:
+    return isinstance(name, str) and _folded(name) in ("notequal", "notequals", "notequalto", "ne", "neq", "!=")

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PINS := pyproject.toml constraints.txt
+
+export DAGSTER_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: run test test-real lint
+
+## Build 1,000 worlds in ./data, or in NARRATIVE_HOME.
+run: .venv/.core .venv/.kernels
+	@$(BIN)/narrative run --worlds 1000
+
+## The quick tests.
+test: .venv/.dev .venv/.kernels
+	$(BIN)/pytest -q -n 2 -m "not real"
+
+## The tests with real models, a real browser and real servers. They need chromium and llama-server: see docs/development.md.
+test-real: .venv/.real .venv/.kernels
+	$(BIN)/pytest -q -m real
+
+lint: .venv/.real
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.core: $(PINS) | $(BIN)/pip
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev: $(PINS) | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/.core
+
+.venv/.real: $(PINS) | $(BIN)/pip
+	$(PIP) --editable '.[dev,dev-real]'
+	@touch $@ .venv/.dev .venv/.core
+
+# numba's cache does not notice that the kernels inline vm.py.
+.venv/.kernels: narrative_assets/engine/vm.py | $(BIN)/pip
+	@find narrative_assets -name '*.nb[ic]' -delete
+	@touch $@
