@@ -57,6 +57,10 @@ class Filters:
     min_encounters: int | None = None
     max_encounters: int | None = None
 
+    def __post_init__(self) -> None:
+        if any(size is not None and not 0 <= size < 2**31 for size in (self.min_encounters, self.max_encounters)):
+            raise NarrativeError(f"A number of encounters is from 0 to {2**31 - 1:,}.")
+
     def as_sql(self) -> tuple[str, list[object]]:
         """A query for the batch and id of each world that passes, and its parameters."""
         themed = "SELECT batch, config_id FROM configs WHERE lower(?) IN (SELECT lower(unnest(themes)))"

@@ -187,6 +187,7 @@ def test_filters_keep_exactly_the_worlds_that_pass(built, first, more):
         ({"arc": "Wary_Trustin:rise"}, "nearest names are Wary_Trusting"),
         ({"transition": "0.1"}, "Cannot read the transition"),
         ({"transition": "nope:0,0"}, "no property 'nope'"),
+        ({"arc": "rise", "min_encounters": 10**40}, "number of encounters"),
         ({"text": " ?"}, "no word"),
         ({"text": "word " * 500}, "at most 2,000 characters"),
         ({"like": "abcdef123456"}, "has no world abcdef123456"),
