@@ -13,7 +13,6 @@ from narrative_cli.terminal import note, say, say_table
 if TYPE_CHECKING:
     from narrative_assets.pipeline.estimate import Estimate
     from narrative_assets.store.home import Store
-    from narrative_cli.launch import Launcher
 
 app = typer.Typer()
 
@@ -80,40 +79,39 @@ def run(
 
 
 def _build(store: "Store", steps: Iterable[int], flags: dict[str, Any]) -> None:
+    from narrative_assets.generation.models.exchange import Stop
     from narrative_assets.pipeline.configs import batches_for
+    from narrative_assets.store.schema.generation import GENERATIONS
     from narrative_cli.launch import launcher
 
     built: dict[str, int] = {}
+
+    def launch(batch: str, count: int, asked: int) -> None:
+        writing = {"worlds": asked, "writer": flags}
+        jobs.run("build_batch", batch, {"configs": {"worlds": count}, "generated_storyworlds": writing})
+        built[batch] = count
+
+    def build(batch: str, count: int) -> None:
+        before = store.checksum(GENERATIONS, batch)
+        try:
+            launch(batch, count, count)
+        except Stop:
+            if store.checksum(GENERATIONS, batch) != before:
+                # What was paid for before the stop is judged now, not left until the next run.
+                launch(batch, count, 0)
+            raise
+
     with launcher(store) as jobs:
         try:
             for worlds in steps:
                 for batch, count in batches_for(store, worlds).items():
                     if built.get(batch) != count:
-                        _build_batch(store, jobs, batch, count, flags)
-                        built[batch] = count
+                        build(batch, count)
         except NarrativeError:
             if built:
                 jobs.run("refresh_corpus")
             raise
         jobs.run("refresh_corpus")
-
-
-def _build_batch(store: "Store", jobs: "Launcher", batch: str, count: int, flags: dict[str, Any]) -> None:
-    from narrative_assets.generation.models.exchange import Stop
-    from narrative_assets.store.schema.generation import GENERATIONS
-
-    def launch(asked: int) -> None:
-        writing = {"worlds": asked, "writer": flags}
-        jobs.run("build_batch", batch, {"configs": {"worlds": count}, "generated_storyworlds": writing})
-
-    before = store.checksum(GENERATIONS, batch)
-    try:
-        launch(count)
-    except Stop:
-        if store.checksum(GENERATIONS, batch) != before:
-            # What was paid for before the stop is judged now, not left until the next run.
-            launch(0)
-        raise
 
 
 def _say_estimate(found: "Estimate") -> None:

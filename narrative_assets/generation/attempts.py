@@ -14,6 +14,7 @@ from narrative_assets.generation.configs import Config
 from narrative_assets.generation.injection import Passage, Shelf
 from narrative_assets.generation.models.asking import Asker, Purpose
 from narrative_assets.generation.models.exchange import ANY_OBJECT, Request, Unanswered
+from narrative_assets.generation.models.journal import Entry
 from narrative_assets.generation.settings import WriterSettings
 from narrative_assets.quality.verdict import Verdict
 from narrative_assets.storyworld.drafts.schema import draft_json
@@ -70,6 +71,10 @@ class Task:
     def generation_id(self, recipe: str, attempt: int) -> str:
         return content_id(f"{recipe} {self.config.config_id} {self.rollout} {attempt}".encode())
 
+    def purpose(self, generation_id: str, passage: str | None = None) -> Purpose:
+        failed_before = bool(self.earlier) and self.earlier[-1].status == "failed"
+        return Purpose(generation_id, self.config.config_id, failed_before, passage)
+
     def seed(self, *parts: object) -> int:
         return int(content_id(repr((self.config.config_id, self.rollout, *parts)).encode()), 16) % 2**31
 
@@ -120,9 +125,8 @@ async def attempts(
             return
 
 
-def usage(asker: Asker, made: Sequence[Attempt]) -> dict[str, Any]:
-    """What was bought for these attempts. A reply that a later attempt uses again counts only for the first."""
-    entries = [entry for attempt in made for entry in asker.journal.bought_for(attempt.generation_id)]
+def usage(entries: Sequence[Entry]) -> dict[str, Any]:
+    """A total is None if any reply lacks its figure."""
     names = ("prompt_tokens", "completion_tokens", "cost")
     columns = {name: [getattr(entry, name) for entry in entries] for name in names}
     return {name: None if None in values else sum(values) for name, values in columns.items()}
@@ -135,7 +139,7 @@ async def _whole(
     schema = prompts.strict_draft_schema() if writer.mode == "draft" else ANY_OBJECT
     request = Request(messages, writer.max_tokens, task.seed(repair), schema if writer.structured else None)
     try:
-        entry = await asker.ask(request, Purpose(name, task.config.config_id))
+        entry = await asker.ask(request, task.purpose(name))
     except Unanswered as fault:
         return Attempt(name, number, repair, writer.max_tokens, "failed", str(fault))
     reply = None if entry.status == "refused" else entry.reply
@@ -156,7 +160,7 @@ async def _prose(commission: Commission, asker: Asker, task: Task) -> Attempt:
         for tries in range(writer.repairs + 1):
             request = Request(messages, slot.limit(writer.passage_tokens), task.seed(slot.key, tries))
             try:
-                entry = await asker.ask(request, Purpose(name, task.config.config_id, slot.key))
+                entry = await asker.ask(request, task.purpose(name, slot.key))
             except Unanswered as fault:
                 raise _Unwritten("failed", f"{slot.key}: {fault}") from None
             if entry.status == "refused":

@@ -20,7 +20,7 @@ from narrative_assets.pipeline.judging import judge_batch
 from narrative_assets.pipeline.tracing import trace_batch
 from narrative_assets.store.home import SETTINGS_FILE, Store
 from narrative_assets.store.schema import TABLES
-from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS
 from narrative_assets.store.settings import Settings, read_settings
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.drafts.schema import draft_json
@@ -50,6 +50,8 @@ class Estimate:
 
 
 def estimate(store: Store, writer: WriterSettings, worlds: int) -> Estimate:
+    if store.parts(CONFIGS):
+        store.fix_numbering()  # It is on record already, so this only refuses what the run would refuse.
     commission = None if writer.name == "procedural" else commission_for(store, writer, pin=False)
     owed = sum(_owed(store, batch, count, commission) for batch, count in batches_for(store, worlds).items())
     space, size = store.config_space(), min(_SAMPLE, worlds)

@@ -64,7 +64,7 @@ def _by_model(store: Store, commission: Commission, tasks: list[Task], progress:
     rows: list[dict[str, Any]] = []
     pool = judges(len(tasks), store.settings.workers)
     work = partial(_roll_out, commission, store.settings.rubric, pool, rows)
-    with pool, store.lock(f"generations-{_PART}"), open_journal(store, _PART) as journal:
+    with pool, store.lock(f"generations-{_PART}"), open_journal(store, _PART, exact=True) as journal:
         work_through(store, commission.writer, journal, tasks, work, progress)
     if all(row["status"] == "failed" for row in rows):
         raise Stop(f"Every request to {commission.writer.model} failed, the first with: {rows[0]['rejection']}")
@@ -82,7 +82,7 @@ async def _roll_out(
     if last.error:
         row["rejection"] = None if row.get("accepted") else f"{last.status}: {last.error}"
     row |= {"attempts": len(made), "status": last.status, "copied_share": last.copied_share, "reply": last.reply}
-    rows.append(row | usage(asker, made))
+    rows.append(row | usage([entry for attempt in made for entry in asker.used[attempt.generation_id]]))
 
 
 def _row(task: Task, verdict: Verdict | None) -> dict[str, Any]:

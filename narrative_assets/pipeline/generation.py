@@ -65,7 +65,9 @@ def _by_model(store: Store, batch: str, configs: Sequence[Config], commission: C
 
     async def work(asker: Asker, task: Task) -> None:
         async for attempt in attempts(commission, asker, task, judge_for(task.config, store.settings.rubric, pool)):
-            rows.append(_model_row(batch, commission, task.config, attempt) | usage(asker, [attempt]))
+            # A reply that a later attempt uses again counts only for the first.
+            bought = usage(asker.journal.bought_for(attempt.generation_id))
+            rows.append(_model_row(batch, commission, task.config, attempt) | bought)
 
     if tasks:
         with open_journal(store, batch) as journal, judges(len(tasks), store.settings.workers) as pool:

@@ -66,3 +66,14 @@ def test_run_takes_its_writer_from_the_settings_and_a_flag_changes_no_file(bench
 def test_the_definitions_load_without_a_model_library():
     code = "import sys, dagster_defs.definitions; print(*{'torch', 'transformers', 'openai'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_an_evaluation_does_not_depend_on_those_at_other_token_limits(bench):
+    # The server's whole replies have 1,000 tokens.
+    bench.server.respond = lambda body, tries: says(bench.good) if body["max_tokens"] >= 1000 else says("{", "length")
+    low, high, low_again = (_figures(bench, bench.writer(max_tokens=limit), 2, 1) for limit in (500, 2000, 500))
+    assert high["tokens_per_accepted"].value == 1700
+    assert low["truncated"].value == 2 and low_again == low
+    assert _figures(bench, bench.writer(max_tokens=1500), 2, 1)["accepted"].value == 1
+    assert len(bench.server.bodies) == 4
+    assert _figures(bench, bench.writer(max_tokens=800), 2, 1)["truncated"].value == 2

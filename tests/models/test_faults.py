@@ -236,3 +236,35 @@ def test_odd_replies_are_kept(bench, answer, row):
     bench.generate(1, repairs=0)
     assert bench.rows("SELECT status, reply, completion_tokens FROM generations") == [row]
     assert json.loads(bench.rows("SELECT prompt FROM generations")[0][0]) == bench.server.bodies[0]["messages"]
+
+
+def test_replies_under_way_at_a_stop_are_waited_for(bench):
+    def respond(body, tries):
+        with bench.server.guard:
+            arrivals.append(body["seed"])
+            place = len(arrivals)
+        if place == 8:
+            return fails(429, "You exceeded your quota", "insufficient_quota")
+        time.sleep(1)  # Much longer than the grace at the end of a run.
+        return says(bench.good)
+
+    arrivals = []
+    bench.server.respond = respond
+    with pytest.raises(Stop, match="quota"):
+        bench.generate(10, concurrency=4, repairs=0)
+    assert bench.statuses() == {"ok": 7, "pending": 3}
+
+
+def test_configs_that_always_fail_are_no_outage_and_do_not_block_a_rerun(bench, monkeypatch):
+    monkeypatch.setattr(asking, "_FAILURES_IN_AN_OUTAGE", 3)
+    broken = set()
+
+    def respond(body, tries):
+        if len(bench.server.bodies) <= 12 and len(bench.server.bodies) % 2:
+            broken.add(body["seed"])
+        return fails(500) if body["seed"] in broken else says("{}")
+
+    bench.server.respond = respond
+    for worlds in (12, 16):
+        bench.generate(worlds, concurrency=1, retries=0, repairs=0)
+    assert bench.statuses() == {"ok": 10, "failed": 6}

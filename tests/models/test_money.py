@@ -140,3 +140,35 @@ def test_a_goal_out_of_reach_is_given_up_with_the_reason(bench, most, words):
     bench.server.respond = lambda body, tries: says("No.")
     with pytest.raises(NarrativeError, match=words):
         _pursue(bench, 20, most)
+
+
+def test_a_job_that_is_collected_without_the_batch_flag_is_counted_once(bench):
+    polled = threading.Event()
+    bench.server.finish = lambda lines: polled.set() or ("in_progress", [])
+    _interrupt(bench, 4, polled.is_set, batch_api=True, max_cost=6, **PRICED)
+    bench.server.finish = lambda lines: ("completed", lines)
+    # The job's four replies cost 2 in all, which leaves room for three more.
+    bench.generate(4, max_cost=4, **PRICED)
+    bench.generate(7, max_cost=6, **PRICED)
+    assert bench.rows("SELECT count(*), sum(cost) FROM generations") == [(7, 5)]
+
+
+def test_a_run_that_was_interrupted_before_its_job_was_made_gives_no_pass_to_the_next(bench, monkeypatch):
+    with monkeypatch.context() as slow:
+        slow.setattr(batch_api, "LULL", 60)
+        _interrupt(bench, 6, lambda: (bench.home / "journal" / "spending.sqlite").exists(), batch_api=True, **PRICED)
+    with pytest.raises(Stop, match="cap"):
+        bench.generate(6, batch_api=True, max_cost=2, **PRICED)
+    assert bench.rows("SELECT count(*), sum(cost) FROM generations") == [(3, 1.5)]
+
+
+def test_worlds_bought_before_the_cap_can_be_searched(bench, narrative):
+    bench.configure("[writer.prices]\nm = {input = 0, output = 1000}\n")
+    stopped = narrative("run", "--worlds", 5, "--max-cost", 3, "--max-tokens", 2000, *bench.flags, status=2)
+    assert "cap of 3" in stopped.stderr
+    assert len(narrative.json("search", "--arc", "rise")) == 1
+
+
+def test_a_dry_run_refuses_a_seed_that_the_run_would_refuse(bench, narrative):
+    fill_configs(bench.store, "0000", 2)
+    assert "seed" in narrative("run", "--worlds", 2, "--seed", 7, "--dry-run", status=2).stderr

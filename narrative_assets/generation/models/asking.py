@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 import uuid
+from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
@@ -28,18 +29,26 @@ FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
 # How long a server may throttle every request before that counts as an outage.
 PATIENCE = 900.0
 _FAILURES_IN_AN_OUTAGE = 20
+# After a stop, a request under way is waited for until it has taken this many times as long as the slowest reply.
+_OVERDUE = 2
 _BATCH_SLOTS = 200_000
 _RERUN = "All replies so far are kept, and a rerun asks only for the rest."
 
 
 class Purpose(NamedTuple):
+    """`failed_before` if the config's last attempt, in an earlier run, got no answer."""
+
     generation_id: str
     config_id: int
+    failed_before: bool
     passage: str | None = None
 
 
 class Asker:
-    """`identity` is a hash of the model and of the settings that shape every reply."""
+    """`identity` is a hash of the model and of the settings that shape every reply.
+
+    `used` has the replies that each attempt was given in this run, whenever they were bought.
+    """
 
     def __init__(
         self, writer: WriterSettings, identity: str, backend: Backend, journal: Journal, budget: Budget | None
@@ -47,6 +56,7 @@ class Asker:
         self.journal = journal
         self.capacity = _BATCH_SLOTS if writer.batch_api else writer.concurrency
         self.stop: Stop | None = None
+        self.used: dict[str, list[Entry]] = defaultdict(list)
         self._writer, self._identity, self._backend, self._budget = writer, identity, backend, budget
         self._slots = asyncio.Semaphore(self.capacity)
         self._pace = Pace(writer.requests_per_minute, writer.tokens_per_minute)
@@ -54,6 +64,8 @@ class Asker:
         self._last_reply = time.monotonic()
         self._reached = False
         self._failures = 0
+        self._sent: dict[str, float] = {}
+        self._slowest = 0.0
 
     async def ask(self, request: Request, purpose: Purpose) -> Entry:
         """Raises Unanswered, or Stop."""
@@ -67,7 +79,12 @@ class Asker:
                 except Stop as stop:
                     self.stop = self.stop or stop
                     raise
+        self.used[purpose.generation_id].append(entry)
         return entry
+
+    def expects_a_reply(self) -> bool:
+        """Whether a request that only this run can collect is under way, and not yet overdue."""
+        return any(time.monotonic() - sent < _OVERDUE * self._slowest for sent in self._sent.values())
 
     async def _persist(self, request_id: str, request: Request, purpose: Purpose) -> None:
         began, tries, faults = time.monotonic(), 0, 0
@@ -76,11 +93,11 @@ class Asker:
                 return await self._try(request_id, request, purpose)
             except Setback as setback:
                 tries, faults = tries + 1, faults + (setback.kind != "throttled")
-                self._give_up_if_due(setback, faults, began)
+                self._give_up_if_due(setback, faults, began, purpose)
                 backoff = min(FIRST_WAIT * 2 ** min(tries - 1, 16), LONGEST_WAIT) * random.uniform(0.5, 1)
                 await asyncio.sleep(max(setback.wait or 0.0, backoff))
 
-    def _give_up_if_due(self, setback: Setback, faults: int, began: float) -> None:
+    def _give_up_if_due(self, setback: Setback, faults: int, began: float, purpose: Purpose) -> None:
         """Being throttled uses up no retry: a server that answers others will come to this request too."""
         self._reached |= setback.kind != "unreachable"
         silence = time.monotonic() - max(self._last_reply, began) + (setback.wait or 0.0)
@@ -89,7 +106,8 @@ class Asker:
         if not self._reached and faults > min(1, self._writer.retries):
             raise Stop(f"No server answers ({setback}). Start it, or check --base-url.")
         if faults > self._writer.retries:
-            self._failures += 1
+            # A rerun comes to the configs that always fail one after another, which says nothing about the server.
+            self._failures += not purpose.failed_before
             if setback.kind == "unreachable" or self._failures >= _FAILURES_IN_AN_OUTAGE + self.capacity:
                 raise Stop(f"The server has stopped answering ({setback}). {_RERUN}")
             raise Unanswered(f"{setback} ({faults} tries)" if faults > 1 else str(setback))
@@ -98,16 +116,21 @@ class Asker:
         if self._paced and not self.stop:
             # Providers count the whole limit on the reply against the rate, whatever comes of it.
             await asyncio.sleep(self._pace.delay(request.likely_prompt_tokens + request.max_tokens, time.monotonic()))
-        price, batched = self._writer.price, self._writer.batch_api
+        price, owed = self._writer.price, self._backend.is_open(request_id)
+        batched = owed or self._writer.batch_api
         most = price.of(request.most_prompt_tokens, request.max_tokens) * (BATCH_RATE if batched else 1) if price else 0
         # A batch job outlives its run, so the run that collects it must find its holds again.
         hold = request_id if batched else uuid.uuid4().hex
         self._heed_stop()
         if self._budget:
-            await self._budget.hold(hold, most)
+            await self._budget.hold(hold, most, owed=owed)
         try:
             self._heed_stop()  # It may have come during the wait for room in the budget.
-            reply = await self._backend.answer(request_id, request)
+            reply = await (self._backend.answer if batched else self._timed)(request_id, request)
+        except asyncio.CancelledError:
+            if self._budget and batched and not self._backend.is_open(request_id):
+                self._budget.settle(hold, 0.0)  # It had not yet gone into a job.
+            raise
         except (Setback, Unanswered, Stop) as fault:
             if self._budget and not isinstance(fault, StillOpen):
                 self._budget.settle(hold, most if isinstance(fault, Setback) and fault.billable else 0.0)
@@ -119,6 +142,15 @@ class Asker:
         finally:
             if self._budget:
                 self._budget.settle(hold, most if entry.cost is None else entry.cost)
+
+    async def _timed(self, request_id: str, request: Request) -> Reply:
+        self._sent[request_id] = sent = time.monotonic()
+        try:
+            reply = await self._backend.answer(request_id, request)
+        finally:
+            del self._sent[request_id]
+        self._slowest = max(self._slowest, time.monotonic() - sent)
+        return reply
 
     def _heed_stop(self) -> None:
         if self.stop:

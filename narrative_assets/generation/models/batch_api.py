@@ -48,16 +48,20 @@ class BatchApi:
         self._gatherer: Gatherer[_Job] = Gatherer(self._upload, LULL)
 
     async def answer(self, request_id: str, request: Request) -> Reply:
-        job = self._job_of.pop(request_id, None)
+        job = self._job_of.get(request_id)
         if job is None and not self._submit:
             return await self._server.answer(request_id, request)
         job = job or await self._gatherer.submit(request_id, request)
         if job.file_id not in self._results:
             self._results[job.file_id] = asyncio.create_task(self._collect(job))
         result = (await asyncio.shield(self._results[job.file_id])).get(request_id)
+        del self._job_of[request_id]
         if isinstance(result, Reply):
             return result
         raise result or Setback("the batch job ended before it came to this request")
+
+    def is_open(self, request_id: str) -> bool:
+        return request_id in self._job_of
 
     async def close(self) -> None:
         self._jobs = self._open_jobs()
@@ -70,6 +74,7 @@ class BatchApi:
             file = await self._call(upload)
             job = _Job(file.id, {each.request_id: each.request.max_tokens for each in members})
             self._jobs.append(job)
+            self._job_of.update(dict.fromkeys(job.limits, job))
             self._save()
             for each in members:
                 each.result.set_result(job)

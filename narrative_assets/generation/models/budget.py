@@ -39,10 +39,13 @@ class Budget:
         with self._ledger() as ledger:
             ledger.executescript(_TABLES)
 
-    async def hold(self, name: str, amount: float) -> None:
-        """Waits while requests under way may yet leave room. A hold takes the place of an older one of its name."""
+    async def hold(self, name: str, amount: float, *, owed: bool) -> None:
+        """Waits while requests under way may yet leave room. A hold takes the place of an older one of its name.
+
+        What is `owed` already, for a job that an earlier run made, is set aside whatever the cap.
+        """
         async with self._queue:
-            while not self._try_to_hold(name, amount):
+            while not self._try_to_hold(name, amount, owed):
                 await asyncio.sleep(_LOOK_AGAIN)
 
     def settle(self, name: str, cost: float) -> None:
@@ -54,11 +57,11 @@ class Budget:
         self._alive.release()
         Path(self._alive.lock_file).unlink(missing_ok=True)
 
-    def _try_to_hold(self, name: str, amount: float) -> bool:
+    def _try_to_hold(self, name: str, amount: float, owed: bool) -> bool:
         with self._ledger() as ledger:
-            resumed = ledger.execute("DELETE FROM holds WHERE name = ?", [name]).rowcount
+            ledger.execute("DELETE FROM holds WHERE name = ?", [name])
             spent, held = ledger.execute("SELECT spent, held FROM totals").fetchone()
-            if resumed or self._cap is None or spent + held + amount <= self._cap:
+            if owed or self._cap is None or spent + held + amount <= self._cap:
                 ledger.execute("INSERT INTO holds VALUES (?, ?, ?)", [name, self._run, amount])
                 return True
             if any(self._is_alive(run) for (run,) in ledger.execute("SELECT DISTINCT run FROM holds").fetchall()):

@@ -47,6 +47,9 @@ class Backend(Protocol):
     async def answer(self, request_id: str, request: Request) -> Reply:
         """One try. Raises Setback, Unanswered or Stop."""
 
+    def is_open(self, request_id: str) -> bool:
+        """Whether the request lies with the server in a job that outlives the run."""
+
     async def close(self) -> None: ...
 
 

@@ -34,20 +34,31 @@ class Entry(Struct, frozen=True):
     received: float
     reply: str
 
+    def fits(self, limit: int) -> bool:
+        if self.status == "truncated":
+            return self.max_tokens == limit
+        return self.max_tokens <= limit or (self.completion_tokens is not None and self.completion_tokens <= limit)
+
 
 class Journal:
-    """The replies of one batch. Whoever holds it holds the batch's lock, so the file has one writer."""
+    """The replies of one batch. Whoever holds it holds the batch's lock, so the file has one writer.
 
-    def __init__(self, part: str, path: Path, entries: list[Entry]) -> None:
-        self.part, self.path = part, path
-        self._latest: dict[str, Entry] = {}
+    An `exact` one gives only replies that could have come under the limit that is asked for, as a measurement needs.
+    """
+
+    def __init__(self, part: str, path: Path, entries: list[Entry], exact: bool) -> None:
+        self.part, self.path, self._exact = part, path, exact
+        self._by_request: dict[str, list[Entry]] = defaultdict(list)
         self._by_attempt: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
             self._index(entry)
 
     def find(self, request_id: str, max_tokens: int) -> Entry | None:
         """The stored reply, unless it was cut off at a lower limit than this."""
-        entry = self._latest.get(request_id)
+        entries = self._by_request.get(request_id, [])
+        if self._exact:
+            return next((entry for entry in entries if entry.fits(max_tokens)), None)
+        entry = entries[-1] if entries else None
         return None if entry and entry.status == "truncated" and entry.max_tokens < max_tokens else entry
 
     def bought_for(self, generation_id: str) -> list[Entry]:
@@ -69,12 +80,12 @@ class Journal:
             os.fsync(file.fileno())
 
     def _index(self, entry: Entry) -> None:
-        self._latest[entry.request_id] = entry
+        self._by_request[entry.request_id].append(entry)
         self._by_attempt[entry.generation_id].append(entry)
 
 
 @contextmanager
-def open_journal(store: Store, part: str) -> Iterator[Journal]:
+def open_journal(store: Store, part: str, *, exact: bool = False) -> Iterator[Journal]:
     path = store.root / "journal" / f"{part}.jsonl"
     try:
         path.parent.mkdir(exist_ok=True)
@@ -82,7 +93,7 @@ def open_journal(store: Store, part: str) -> Iterator[Journal]:
         raise Stop(f"Cannot keep replies in {path.parent}: {error.strerror}.") from error
     _fold(store, part, path)
     try:
-        yield Journal(part, path, msgspec.convert(store.read(REQUESTS, part).to_dicts(), list[Entry]))
+        yield Journal(part, path, msgspec.convert(store.read(REQUESTS, part).to_dicts(), list[Entry]), exact)
     finally:
         _fold(store, part, path)
 

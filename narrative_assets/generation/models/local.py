@@ -47,6 +47,9 @@ class LocalModel:
             raise result
         return result
 
+    def is_open(self, request_id: str) -> bool:
+        return False
+
     async def close(self) -> None:
         self._closed.set()
 

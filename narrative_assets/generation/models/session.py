@@ -21,7 +21,7 @@ from narrative_assets.storyworld.model import content_id
 
 T = TypeVar("T")
 
-# After a stop, the seconds that replies already on their way are given to arrive.
+# After a stop, the seconds that work may take to wind down once no more replies are expected.
 GRACE = 2.0
 _TICK = 0.05
 
@@ -84,16 +84,19 @@ async def _session(
 
         # More workers than slots, so that no slot idles while a reply is judged. A prose world fills several itself.
         count = min(len(items), asker.capacity * (1 if writer.mode == "prose" else 2))
-        await _supervise([asyncio.create_task(worker()) for _ in range(count)], interrupted)
+        await _supervise([asyncio.create_task(worker()) for _ in range(count)], asker, interrupted)
         if asker.stop:
             raise asker.stop
 
 
-async def _supervise(workers: list[asyncio.Task[None]], interrupted: threading.Event) -> None:
+async def _supervise(workers: list[asyncio.Task[None]], asker: Asker, interrupted: threading.Event) -> None:
     pending = set(workers)
     while pending and not interrupted.is_set():
         ended, pending = await asyncio.wait(pending, timeout=_TICK)
         if pending and any(task.exception() for task in ended):
+            # These replies are billed whether or not the run stays to take them.
+            while asker.stop and asker.expects_a_reply() and not interrupted.is_set():
+                await asyncio.sleep(_TICK)
             await asyncio.wait(pending, timeout=GRACE)
             break
     for task in workers:
