@@ -10,6 +10,8 @@ from narrative_assets.store.home import Store
 _DAGSTER_YAML = b"""\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 concurrency:
   runs:
     # Each run already uses every core.

@@ -25,7 +25,7 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     wanted: list[Path] = []
     others: list[Path] = []
     for path in paths:
-        if not path.exists():
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
             raise NarrativeError(f"There is no file or folder {path}.")
         if not path.is_dir():
             wanted.append(path)

@@ -100,8 +100,9 @@ def _expand(m: vm.Machine, t: vm.Table, g: _Graph) -> tuple[int, bool]:
         count = vm.list_open(m, t, encounter, 0)
         if count == 0:
             g.nodes[node, _STOP] = encounter * 4 + vm.STUCK
-        if count == 0 or g.nodes[node, _DEPTH] == m.turn_limit:
             continue
+        if g.nodes[node, _DEPTH] == m.turn_limit:
+            return size, False  # A patient player could go on to states that have not been seen.
         g.nodes[node, _FIRST_EDGE], g.nodes[node, _EDGES] = edges, count
         for slot in range(len(g.saved)):
             g.saved[slot] = t.state[slot]

@@ -13,6 +13,7 @@ Codes: TypeAlias = NDArray[np.int64]
 # Where spaces do not part words, or part heavily inflected ones, each character stands for a word: Thai, Lao,
 # Tibetan, Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+FIRST_UNSPACED = _UNSPACED[0]
 # Indic vowel signs and combining accents are not letters to `re`, but belong to their word.
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0971-\u0dff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+")

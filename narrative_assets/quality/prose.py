@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from narrative_assets.quality.language import Lexicon, distinct, words
+from narrative_assets.quality.language import FIRST_UNSPACED, Lexicon, distinct, words
 
 _FILLER = re.compile(
     r"lorem ipsum|dolor sit amet|consectetur adipi|ut enim ad minim|duis aute irure|excepteur sint"
-    r"|\b(?:todo:|tbd\b|fixme|placeholder|xxx+\b)|^\s*[\[<{][^\]>}]*[\]>}]+\s*$"
+    r"|\b(?:(?-i:TODO)\b|tbd\b|fixme|placeholder|xxx+\b)|^\W*todo:",
+    re.IGNORECASE,
 )
 # A story may say these things too, so they mark only a passage that says little else.
 _STAND_IN = re.compile(
@@ -18,7 +20,8 @@ _STAND_IN = re.compile(
     r"|\b(?:sample|dummy|filler|example) (?:text|description)|\binsert [a-z ]{1,30} here|to be written"
     r"|\b(?:text|description) (?:of|for) (?:the |this )?(?:encounter|scene|page|option|reaction|ending)\b"
     r"|\bthis is (?:the |an? )?(?:\w+ )?(?:encounter|scene|page|option|reaction|ending)\b"
-    r"|^\W*(?:encounter|scene|page|option|reaction|ending|choice)[ _#-]*\d"
+    r"|^\W*(?:encounter|scene|page|option|reaction|ending|choice)[ _#-]*\d|^\s*[\[<{][^\]>}]*[\]>}]+\s*$",
+    re.IGNORECASE,
 )
 _WORDS_IN_A_STAND_IN = 15
 # The patterns are slow, so they are tried only on passages that hold one of these.
@@ -26,7 +29,8 @@ _HINTS = frozenset(
     "lorem dolor consectetur enim aute excepteur todo tbd fixme placeholder xxx xxxx text description content story"  # noqa: SIM905
     " prose insert written encounter scene page option reaction ending choice".split()
 )
-_WORDS_IN_A_PASSAGE = 3
+_WORDS_IN_A_PASSAGE = 4
+_MOST_PLACEHOLDERS = 0.25
 _WORDS_IN_A_FULL_PASSAGE = 25
 _FRESH_ENOUGH = 0.9
 _LONG_ENOUGH = 300
@@ -44,14 +48,18 @@ class Prose:
 
 def assess(encounters: Sequence[str], options: Sequence[str], reactions: Sequence[str], themes: Sequence[str]) -> Prose:
     scenes, choices, replies = ([words(text) for text in texts] for texts in (encounters, options, reactions))
-    written = _share([len(tokens) >= _WORDS_IN_A_PASSAGE for tokens in scenes])
-    labelled = _share([bool(tokens) for tokens in choices])
+    written = _share([_has_words(tokens, _WORDS_IN_A_PASSAGE) for tokens in scenes])
+    labelled = _share([_has_words(tokens, 1) for tokens in choices])
     if written <= 0.5 or labelled <= 0.5:
         empty = f"{1 - written:.0%} of the encounters" if written <= 0.5 else f"{1 - labelled:.0%} of the options"
         return Prose(0.0, ("empty-text", f"{empty} have no text, or next to none"), written * labelled / 2)
-    real = _share([not _is_placeholder(text, tokens) for text, tokens in zip(encounters, scenes, strict=True)])
-    if real <= 0.5:
-        return Prose(0.0, ("placeholder-text", f"{1 - real:.0%} of the encounters hold placeholder text"), real)
+    real = 1.0
+    kinds = {"encounters": (encounters, scenes), "options": (options, choices), "reactions": (reactions, replies)}
+    for kind, passages in kinds.items():
+        share = sum(map(_is_placeholder, *passages)) / max(1, len(passages[0]))
+        if share > _MOST_PLACEHOLDERS:
+            return Prose(0.0, ("placeholder-text", f"{share:.0%} of the {kind} hold placeholder text"), 1 - share)
+        real *= 1 - share
     lexicon = Lexicon([*scenes, *choices, *replies])
     narration, rest = lexicon.triples(scenes), lexicon.triples([*choices, *replies])
     narrated = distinct(narration)
@@ -63,17 +71,13 @@ def assess(encounters: Sequence[str], options: Sequence[str], reactions: Sequenc
         message = f"{1 - fresh:.0%} of the encounters' wording repeats what came before"
         return Prose(0.0, ("repeated-text", message), fresh / least)
     # Apart, so that one cannot hide behind the other; and together where either is too short to tell alone.
-    samples = (
-        [narrated, added]
-        if min(len(narrated), len(added)) >= _LONG_ENOUGH
-        else [narrated, added, np.append(narrated, added)]
-    )
+    # Options and reactions made from a template are repetitive, which costs them variety, but are not gibberish.
+    samples = [narrated, added] if 2 * len(added) > len(rest) else [narrated]
+    if min(map(len, samples)) < _LONG_ENOUGH:
+        samples.append(np.concatenate(samples))
     if sign := next(filter(None, map(lexicon.why_gibberish, samples)), None):
         return Prose(0.0, ("gibberish-text", f"the text is gibberish: {sign}"), 0.25)
-    real_rest = _share(
-        [not _is_placeholder(t, w) for t, w in zip([*options, *reactions], [*choices, *replies], strict=True)]
-    )
-    filled = written * real * labelled * real_rest * (3 + _share([bool(tokens) for tokens in replies])) / 4
+    filled = written * labelled * real * (3 + _share([bool(tokens) for tokens in replies])) / 4
     length = sum(min(1.0, len(tokens) / _WORDS_IN_A_FULL_PASSAGE) for tokens in scenes) / len(scenes)
     variety = min(1.0, (2 * fresh + len(added) / max(1, len(rest))) / 3 / _FRESH_ENOUGH)
     score = filled * length**0.5 * variety * (0.7 + 0.3 * _on_theme(lexicon.words, themes))
@@ -84,10 +88,15 @@ def _share(flags: Sequence[bool]) -> float:
     return sum(flags) / len(flags) if flags else 1.0
 
 
+def _has_words(tokens: list[str], least: int) -> bool:
+    """A lone letter of a spaced alphabet is not counted."""
+    return next(islice((True for word in tokens if len(word) > 1 or word >= FIRST_UNSPACED), least - 1, None), False)
+
+
 def _is_placeholder(text: str, tokens: list[str]) -> bool:
-    suspect = not _HINTS.isdisjoint(tokens) or text.lstrip()[:1] in "[<{"
+    suspect = not _HINTS.isdisjoint(tokens) or text.lstrip().startswith(("[", "<", "{"))
     patterns = (_FILLER, _STAND_IN) if len(tokens) <= _WORDS_IN_A_STAND_IN else (_FILLER,)
-    return suspect and any(pattern.search(text.lower()) for pattern in patterns)
+    return suspect and any(pattern.search(text) for pattern in patterns)
 
 
 def _on_theme(vocabulary: Sequence[str], themes: Sequence[str]) -> float:

@@ -40,9 +40,9 @@ class Verdict:
         return None if self.accepted else f"{self.diagnostics[0].code}: {self.diagnostics[0].message}"
 
 
-def judge(source: str | bytes, brief: Brief | None = None, rubric: Rubric | None = None) -> Verdict:
-    """The verdict on the text of a storyworld or a draft. Whatever the text holds, this does not raise."""
-    return examine(read(source), brief or Brief(), rubric or Rubric())[0]
+def judge(source: str | bytes | None, brief: Brief | None = None, rubric: Rubric | None = None) -> Verdict:
+    """The verdict on the text of a storyworld or a draft. It never raises, and takes None as an empty reply."""
+    return examine(read(source or ""), brief or Brief(), rubric or Rubric())[0]
 
 
 def examine(reading: Reading, brief: Brief, rubric: Rubric) -> tuple[Verdict, Survey | None]:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _CUT_TAIL = re.compile(
     r"""\s*(?:-?[\d.eE+-]*|[a-z]{1,4}|\\?u[0-9a-fA-F]{0,4}(?:\\u?[0-9a-fA-F]{0,4})?|\\)\s*(?:```.*)?""", re.DOTALL
 )
-_MOST_FRAGMENTS = 200
+_MOST_FRAGMENTS = 20_000
+_MOST_BROKEN_FRAGMENTS = 100
 # Broken JSON that is longer than this is the answer itself, not a remark about it.
 _LONGEST_REMARK = 500
 
@@ -84,7 +86,7 @@ def split(data: bytes) -> list[bytes]:
     try:
         _check_size(len(data))
         text = decode_text(data)
-        lines = [line for line in text.split("\n") if line.strip()]
+        lines = [line for line in text.split("\n") if line.strip() and not line.startswith("```")]
         if _are_json_lines(lines):
             return [line.encode() for line in lines]
         documents = _documents(text)
@@ -96,12 +98,13 @@ def split(data: bytes) -> list[bytes]:
 def _are_json_lines(lines: list[str]) -> bool:
     """Most lines begin an object, which is not followed by a comma as it would be inside a larger one."""
     endings = [line.rstrip()[-1] for line in lines if line.startswith("{")]
-    return len(endings) > max(1, len(lines) // 2) and endings.count("}") > endings.count(",") + endings.count("[")
+    most = len(endings) > max(1, len(lines) // 2)
+    return most and (endings[0] == "}" or endings.count("}") > endings.count(",") + endings.count("["))
 
 
 def _documents(source: str | bytes) -> list[Any]:
     _check_size(len(source))
-    data = source if isinstance(source, bytes) else source.encode(errors="replace")
+    data = source.encode(errors="replace") if isinstance(source, str) else bytes(source)
     try:
         document = _strict(data)
     except (msgspec.MsgspecError, UnicodeDecodeError):
@@ -140,44 +143,55 @@ def _worlds_in(document: Any) -> list[Any]:
 
 def _search(text: str) -> list[Any]:
     """Find the JSON among fences, thoughts and chatter by parsing, so that backticks in prose do no harm."""
-    position = _after_thought(text)
-    worlds: list[Any] = []
-    longest: tuple[int, Any] = (
-        0,
-        refusal("no-json", "there is no JSON object here" if text.strip() else "it is empty"),
-    )
-    decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=float)
+    fragments = list(_fragments(text))
+    stories = [n for n, (_, found) in enumerate(fragments) if any(map(_has_choices, _worlds_in(found)))]
+    faults = [(n, size, found) for n, (size, found) in enumerate(fragments) if isinstance(found, StoryworldError)]
+    if stories:
+        for n, size, fault in faults:
+            # What is broken before the answer is a sketch of it. After it, the world that was found is the sketch.
+            if n > stories[-1] and size > _LONGEST_REMARK:
+                raise fault
+        return [world for n in stories for world in _worlds_in(fragments[n][1])]
+    if faults:
+        # The objects that follow a syntax error are that document's parts, and must not stand in for it.
+        raise next((fault for _, size, fault in faults if size > _LONGEST_REMARK), faults[0][2])
+    if not fragments:
+        raise refusal("no-json", "there is no JSON object here" if text.strip() else "it is empty")
+    return [max(fragments, key=lambda fragment: fragment[0])[1]]
+
+
+def _fragments(text: str) -> Iterator[tuple[int, Any]]:
+    """The length of each thing that starts like an object, and the object or the reason why it is none."""
+    position, broken = _after_thought(text), 0
+    constants: list[str] = []
+    decoder = json.JSONDecoder(parse_constant=constants.append, parse_int=float)
     for _ in range(_MOST_FRAGMENTS):
         start = _OBJECT_START.search(text, position)
-        if start is None:
-            break
+        if start is None or broken == _MOST_BROKEN_FRAGMENTS:
+            return
         found: Any
+        constants.clear()
         try:
             position = decoder.raw_decode(text, start.start())[1]
             found = _strict(text[start.start() : position].encode())
-            worlds += _worlds_in(found)
         except json.JSONDecodeError as error:
-            position, found = max(error.pos, start.start() + 1), _explain(error)
-            if position - start.start() > _LONGEST_REMARK:
-                raise found from None
+            position, found, broken = max(error.pos, start.start() + 1), _explain(error), broken + 1
         except RecursionError:
             raise _too_deep() from None
         except msgspec.ValidationError:
-            raise refusal("not-finite", "a number is too large to hold") from None
+            found = refusal("not-finite", "a number is too large to hold")
         except msgspec.DecodeError as error:
-            found = refusal("invalid-json", str(error))
-        if position - start.start() > longest[0] and not _is_broken_whole(longest[1]):
-            longest = (position - start.start(), found)
-    if worlds:
-        return worlds
-    if isinstance(longest[1], StoryworldError):
-        raise longest[1]
-    return [longest[1]]
+            found = (
+                refusal("not-finite", f"{constants[0]} is not a JSON number")
+                if constants
+                else refusal("invalid-json", str(error))
+            )
+        yield position - start.start(), found
 
 
-def _is_broken_whole(found: Any) -> bool:
-    """After a syntax error, the objects that follow are that document's parts, and must not stand in for it."""
-    return isinstance(found, StoryworldError) and found.diagnostics[0].code != "no-json"
+def _has_choices(world: Any) -> bool:
+    parts = world.get("encounters", world.get("scenes")) if _is_world(world) else ()
+    return any(isinstance(part, dict) and (part.get("options") or part.get("choices")) for part in parts)
 
 
 def _after_thought(text: str) -> int:
@@ -187,7 +201,7 @@ def _after_thought(text: str) -> int:
     if opened and not closed:
         raise refusal("truncated-json", f"the text is truncated inside its {opened[0]} block, before any answer")
     # Some chat templates open the block themselves, so that a reply has only its end, followed by the answer.
-    if closed and (opened or re.match(r"[ \t\r]*\n", text[closed.end() : closed.end() + 80])):
+    if closed and (opened or re.match(r"[ \t\r]*(?:\n|\{\s*\"|```json\s*\n)", text[closed.end() : closed.end() + 80])):
         return closed.end()
     return 0
 
@@ -205,10 +219,6 @@ def _explain(error: json.JSONDecodeError) -> StoryworldError:
     elif rest[:1] in "'“”":
         cause = "a string that is not in straight double quotes"
     return refusal("invalid-json", f"the JSON is invalid at {where}: {cause}")
-
-
-def _refuse_constant(name: str) -> None:
-    raise refusal("not-finite", f"{name} is not a JSON number")
 
 
 def _too_deep() -> StoryworldError:

@@ -18,7 +18,7 @@ from narrative_assets.storyworld.model import (
     World,
 )
 from narrative_assets.storyworld.script_reader import ScriptReader, is_number
-from narrative_assets.storyworld.scripts import BOUND, ZERO, Cell, Script, Text, cell_key
+from narrative_assets.storyworld.scripts import BOUND, ZERO, Cell, Script, Text, cell_key, plain_text
 from narrative_assets.storyworld.vocabulary import BOOLEAN, NUMBER, TEXT
 
 T = TypeVar("T")
@@ -250,7 +250,12 @@ class _Reader:
         if raw.get(key) is None:
             self.findings.add("missing-text", at, "an element without text")
             return Text("")
-        return self.scripts.script(raw[key], (at, key), TEXT)
+        text = self.scripts.script(raw[key], (at, key), TEXT)
+        if key == "text_script" and raw.get("prompt_script") and not plain_text(text).strip():
+            # Not a repair, which would move the start of a file that the editor opens intact.
+            self.findings.add("missing-text", (at, key), "`text_script` is empty, so `prompt_script` is read instead")
+            return self.scripts.script(raw["prompt_script"], (at, "prompt_script"), TEXT)
+        return text
 
     def _script(self, raw: Raw, at: Location, key: str, default: Script) -> Script:
         value = raw.get(key)

@@ -42,6 +42,16 @@ _SUMS = frozenset({Op.ADD, Op.SUBTRACT})
 # The constants among these operators' operands are amounts or thresholds, wherever the operator stands.
 _ON_THE_SCALE = COMPARISONS | (FOREIGN - {Op.MULTIPLY}) | {Op.EQUALS}
 _POINTER_ALIASES = ("Bounded Number Pointer", "Bounded Number Property", "Property")
+_EFFECT_KEYS = frozenset({"effect_type", "Set", "to"})
+_SCRIPT_KEYS = frozenset(
+    {"script_element_type", "pointer_type", "operator_type", "operator_subtype", "operands"}
+    | {"value", "character", "keyring", "coefficient"}
+)
+_POINTER_KEYS = {
+    "Event Pointer": frozenset({"encounter", "option", "reaction", "spool", "negated"}),
+    "Spool Status Pointer": frozenset({"spool", "negated"}),
+    **dict.fromkeys(_POINTER_ALIASES, frozenset({"character_id", "property_name"})),
+}
 _LARGEST = 1e15
 
 
@@ -68,6 +78,8 @@ class ScriptReader:
         kind: Kind
         if type(raw) is not dict:
             return self._bare(raw, at, want, unit)
+        if not raw.keys() <= _SCRIPT_KEYS:
+            self._stray_keys(raw, at, _SCRIPT_KEYS | _POINTER_KEYS.get(str(raw.get("pointer_type")), frozenset()))
         if raw.get("operator_type") is not None:
             return self._operation(raw, at, want, unit)
         pointer_type = raw.get("pointer_type")
@@ -91,6 +103,8 @@ class ScriptReader:
             self._fault("wrong-type", at, f"an effect is an object, not {quoted(raw)}")
             return None
         effect_type = raw.get("effect_type")
+        if len(raw) > len(_EFFECT_KEYS) and effect_type != "Increment":
+            self._stray_keys(raw, at, _EFFECT_KEYS)
         if effect_type != "Bounded Number Effect":
             if effect_type == "Spool Effect":
                 return self._spool_effect(raw, at)
@@ -108,7 +122,7 @@ class ScriptReader:
         if key == "Set":
             to = self.script(raw.get("to"), (at, "to"), NUMBER, self.scale)
         else:
-            target, to = self._increment(target, place, (at, key))
+            target, to = self._increment(target, raw, at)
         self._in_effect = False
         if not isinstance(target, Pointer):
             return None
@@ -118,16 +132,29 @@ class ScriptReader:
             to = operation(Op.CLAMP, to, Number(-BOUND), Number(BOUND))
         return SetProperty(target, to)
 
-    def _increment(self, target: Script, place: dict[str, Any], at: Location) -> tuple[Script, Script]:
+    def _increment(self, target: Script, raw: dict[str, Any], at: Location) -> tuple[Script, Script]:
+        """The amount is the target's coefficient, unless the effect gives one beside the target."""
         if not isinstance(target, Pointer):
             return target, target
-        if "coefficient" not in place:
-            return self._fault("wrong-type", at, "an Increment needs its amount in `coefficient`"), target
-        if abs(target.coefficient) > 1:
+        key = next((key for key in ("to", "value", "amount") if raw.get(key) is not None), None)
+        if key is None and "coefficient" not in raw["Increment"]:
+            return self._fault(
+                "wrong-type", (at, "Increment"), "an Increment needs its amount in `coefficient`"
+            ), target
+        given = target.coefficient if key is None else raw[key]
+        amount = (
+            Number(given / self.scale) if is_number(given) else self.script(given, (at, key or ""), NUMBER, self.scale)
+        )
+        if _is_large(amount):
             self.large_amount = self.large_amount or at
         self._foreign_seen += 1
         current = Pointer(target.cell)
-        return current, operation(Op.ADD, current, _unbounded(Number(target.coefficient / self.scale)))
+        return current, operation(Op.ADD, current, _unbounded(amount))
+
+    def _stray_keys(self, raw: dict[str, Any], at: Location, known: frozenset[str]) -> None:
+        for key, value in raw.items():
+            if value and key not in known:
+                self.findings.add("ignored-key", (at, key), f"{quoted(key)} does nothing on this script or effect")
 
     def _spool_effect(self, raw: dict[str, Any], at: Location) -> SetSpool | None:
         spool = self._reference("spool", raw.get("Set"), (at, "Set"))
@@ -267,7 +294,7 @@ class ScriptReader:
         if op in _ON_THE_SCALE | FOREIGN and self._foreign_seen > foreign_before and len(self.clamped) > clamped_before:
             self.clamped[clamped_before:] = [place for place in self.clamped[clamped_before:] if place[0] is not at]
             operands = [_unbounded(operand) for operand in operands]
-            if op in _SUMS and self._in_effect and any(isinstance(o, Number) and abs(o.written) > 1 for o in operands):
+            if op in _SUMS and self._in_effect and any(map(_is_large, operands)):
                 self.large_amount = self.large_amount or at
         return tuple(operands)
 
@@ -319,6 +346,13 @@ def kind_of(script: Script) -> Kind:
 
 def _unbounded(script: Script) -> Script:
     return Number(script.written, False) if isinstance(script, Number) and abs(script.written) > BOUND else script
+
+
+def _is_large(amount: Script) -> bool:
+    """Whether the amount is, or can be, a constant beyond ±1."""
+    if isinstance(amount, Operation) and amount.op in (Op.NEGATE, Op.IF):
+        return any(map(_is_large, amount.operands))
+    return isinstance(amount, Number) and abs(amount.written) > 1
 
 
 def _joins_text(script: Script) -> bool:

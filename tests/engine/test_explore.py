@@ -96,6 +96,14 @@ def test_a_loop_with_a_way_out_has_exact_odds_and_no_path_count():
     assert [outcome.probability for outcome in proof.outcomes] == pytest.approx([0.5, 0.5])
 
 
+def test_what_lies_beyond_the_turn_limit_is_not_called_unreachable():
+    wait, leave = s.go("a", s.nudge(0.0001)), s.go("far", gate=s.op("GT", s.value(), 0.3))
+    proof = na.explore(
+        s.load(s.story(s.encounter("a", wait, leave, s.go("end")), s.encounter("far"), s.encounter("end")))
+    )
+    assert (proof.complete, proof.unreachable, proof.not_found) == (False, set(), {"far"})
+
+
 def test_paths_are_counted_beyond_the_precision_of_a_float():
     links = [s.encounter(f"e{n}", *(s.go(f"e{n + 1}") for _ in range(3))) for n in range(60)]
     assert na.explore(s.load(s.story(*links, s.encounter("e60")))).paths == 3**60

@@ -31,7 +31,9 @@ TEXTS = {
     "emoji": babble(lambda rng: chr(rng.randrange(0x1F600, 0x1F640))),
     "numbered": lambda rng, n: f"This is the text of encounter number {n} in the story.",
     "todo": lambda rng, n: f"TODO: write about {' '.join(rng.sample(SPOKEN, 12))}",
-    "bracketed": lambda rng, n: f"[{PASSAGES[n % 8]}]",
+    "bracketed": lambda rng, n: f"[Describe {' '.join(rng.sample(SPOKEN, 6))}]",
+    "lone letters": lambda rng, n: " ".join(rng.choices(string.ascii_lowercase, k=9)),
+    "three words": lambda rng, n: " ".join(rng.sample(SPOKEN, 3)),
     "lorem ipsum": lambda rng, n: " ".join(LOREM + rng.sample(LOREM, 12)),
     "shuffled lorem ipsum": babble(lambda rng: rng.choice(LOREM)),
     "one passage": lambda rng, n: PASSAGES[0],
@@ -81,9 +83,25 @@ def test_real_text_in_another_language_passes(language):
     assert prose.score > 0.5
 
 
+@pytest.mark.parametrize("elements", [s.options_of, s.reactions_of, lambda document: document["encounters"][:3]])
+def test_placeholders_cannot_hide_behind_real_text(elements):
+    document = s.cistern()
+    for n, element in enumerate(elements(document)):
+        element["text_script"] = s.text(f"Option {n}, to be filled in")
+    assert s.judge(document).rejection.startswith("placeholder-text")
+
+
+def test_reactions_from_a_template_cost_variety_but_are_not_gibberish():
+    rng, nouns = random.Random(0), ["process", "harm", "trust", "order"]
+    verbs = ["holds", "falls", "cools", "rises"]
+    reactions = ["; ".join(f"{noun} {rng.choice(verbs)}" for noun in rng.sample(nouns, 3)) for _ in range(300)]
+    prose = assess(PASSAGES, ["Go"], reactions, ())
+    assert (prose.flaw, prose.score < 0.9) == (None, True)
+
+
 def test_words_that_a_placeholder_might_use_are_fine_in_a_story():
-    endings = ["This is the end of the road.", "You read the text here and there.", "It was never to be written down."]
-    assert assess([f"{passage} {endings[n % 3]}" for n, passage in enumerate(PASSAGES)], ["Go"], [], ()).flaw is None
+    endings = ["This is the end of the road.", "You read the text here and there.", "Eso es todo: no queda agua."]
+    assert assess([f"[{passage} {endings[n % 3]}]" for n, passage in enumerate(PASSAGES)], ["Go"], [], ()).flaw is None
 
 
 def test_unreachable_padding_earns_nothing():

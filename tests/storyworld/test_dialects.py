@@ -24,6 +24,8 @@ INCREMENT = {"effect_type": "Increment", "Increment": value(coefficient=0.25)}
     [
         (assign(value(), number(0.3)) | {"effect_type": "Set"}, 0.3, "effect-alias"),
         (INCREMENT, 0.75, "effect-alias"),
+        ({"effect_type": "Increment", "Increment": value(), "to": number(0.2)}, 0.7, "effect-alias"),
+        (assign(value(), op("Addition", value(), op("Arithmetic Negation", 10))), -0.095, "hundred-scale"),
         (assign(value(), op("Addition", value(), 0.2, 0.1)), 0.8, "foreign-operator"),
         (assign(value(), op("Sum", value(), 0.9)), 0.99, "foreign-operator"),
         (assign(value(), op("Subtraction", value(), 1)), -0.5, "foreign-operator"),
@@ -189,6 +191,18 @@ def test_a_fault_is_raised_with_its_path(document, code, path):
         s.load(document)
     assert [(d.code, d.path) for d in raised.value.diagnostics if d.severity == "error"] == [(code, path)]
     assert path in str(pickle.loads(pickle.dumps(raised.value)))
+
+
+def test_keys_that_do_nothing_on_a_script_or_effect_are_reported():
+    choice = go("end", s.nudge(0.1) | {"comment": "warmer"}, gate=op("GT", value(), -0.5) | {"negated": True})
+    found = s.judge(story(encounter("a", choice), encounter("end"))).diagnostics
+    assert {d.path.rpartition(".")[2] for d in found if d.code == "ignored-key"} == {"comment", "negated"}
+
+
+def test_a_prompt_stands_in_for_an_empty_text():
+    document = one_step()
+    document["encounters"][0] |= {"text_script": s.text(""), "prompt_script": s.text("Here it is.")}
+    assert (na.Game(s.load(document)).text, s.codes(document, "repair")) == ("Here it is.", set())
 
 
 def test_option_ids_are_unique_across_the_file():

@@ -34,6 +34,9 @@ FORMS = {
     "chatter about the keys": f'The shape is {{"encounters": [...]}}. Here it is:\n{CLEAN}',
     "think": f'<think>Perhaps {{"encounters": [{{"id": "a"}}]}} will do.</think>{CLEAN}',
     "think opened by the template": f'Perhaps {{"encounters": [{{"id": "a"}}]}}.\n</think>\n\n{CLEAN}',
+    "chatter with a shape": f'I follow {{"encounters": [{{"id": "x"}}]}} and avoid {{"value": NaN}}:\n{CLEAN}',
+    "a broken sketch first": f"First try:\n{CLEAN[:3000]} oops\n\nAgain:\n{CLEAN}",
+    "a whole sketch in a thought": f"{json.dumps(s.cistern())}</think>{CLEAN}",
     "javascript": f"var storyworld_data = {CLEAN};",
     "wrapped": f'{{"storyworld": {CLEAN}}}',
     "array of one": f"[{CLEAN}]",
@@ -79,6 +82,7 @@ def test_a_cut_inside_a_character_is_truncation_too():
         (str(s.cistern()), "invalid-json", "double quotes"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not-text", "binary"),
         (CLEAN + CLEAN, "several-worlds", "2"),
+        (f"For example:\n{CLEAN}\nNow yours:\n{CLEAN[:3000]}", "truncated-json", "truncated"),
         ("[1, 2]", "not-a-storyworld", "not an object"),
         ('{"name": "left-pad"}', "not-a-storyworld", "encounters"),
         ('{"encounters": [{"id": "a", "options": []}]}', "not-a-storyworld", "no encounter has options"),
@@ -119,6 +123,18 @@ def test_json_lines_are_split_and_a_bad_line_spoils_only_itself(tmp_path, encodi
     sources = read_sources(tmp_path / "all.jsonl")
     assert [source.name.rpartition("#")[2] for source in sources] == ["1", "2", "3", "4", "5"]
     assert [na.judge(source.content).accepted for source in sources] == [False, True, False, True, False]
+
+
+@pytest.mark.parametrize("cut", [300, 900])
+def test_a_cut_last_line_and_a_fence_change_no_other_line(tmp_path, cut):
+    line = json.dumps(s.cistern())
+    (tmp_path / "two.jsonl").write_text(f"```jsonl\n{line}\n{line[: line.index(',', cut) + 1]}\n```")
+    assert [na.judge(source.content).accepted for source in read_sources(tmp_path / "two.jsonl")] == [True, False]
+
+
+def test_a_reply_without_content_is_judged_as_empty():
+    assert na.judge(None) == na.judge("")
+    assert na.judge(bytearray(CLEAN.encode())).accepted
 
 
 def test_an_array_of_worlds_is_split(tmp_path):

@@ -1,0 +1,34 @@
+import re
+
+import pytest
+
+import narrative_assets as na
+from tests.conftest import REPOSITORY
+from tests.reference import DOCS, PAGES, renewed
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_reference_matches_the_source(page):
+    assert page.read_text() == renewed(page), "run python -m tests.reference"
+
+
+def test_the_judges_example_runs(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    names = {}
+    exec(blocks(DOCS / "judge.md", "python")[0], names)
+    assert names["garden"].probability == pytest.approx(1 / 24)
+
+
+def test_the_example_draft_has_two_endings():
+    proof = na.explore(na.load(blocks(DOCS / "format.md", "json")[0].encode()))
+    assert {(outcome.encounter, outcome.probability) for outcome in proof.outcomes} == {("across", 0.5), ("left", 0.5)}
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"\(docs/(\w+\.md)", (REPOSITORY / "README.md").read_text())) == {
+        p.name for p in DOCS.glob("*.md")
+    }
