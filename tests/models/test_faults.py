@@ -268,3 +268,14 @@ def test_configs_that_always_fail_are_no_outage_and_do_not_block_a_rerun(bench, 
     for worlds in (12, 16):
         bench.generate(worlds, concurrency=1, retries=0, repairs=0)
     assert bench.statuses() == {"ok": 10, "failed": 6}
+
+
+def test_a_server_that_takes_requests_and_answers_none_stops_the_run(bench, monkeypatch):
+    monkeypatch.setattr(asking, "PATIENCE", 0.3)
+    bench.server.respond = lambda body, tries: bench.server.hang()
+    with pytest.raises(Stop, match="answered nothing"):
+        bench.generate(4, concurrency=2, timeout=0.2)
+    assert len(bench.server.bodies) <= 4
+    bench.server.respond = lambda body, tries: says(bench.good)
+    bench.generate(4)
+    assert bench.statuses() == {"ok": 4}

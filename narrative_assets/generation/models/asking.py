@@ -26,7 +26,7 @@ from narrative_assets.generation.settings import WriterSettings
 from narrative_assets.storyworld.model import content_id
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
-# How long a server may throttle every request before that counts as an outage.
+# How long a server may throttle every request, or answer none from the start, before that counts as an outage.
 PATIENCE = 900.0
 _FAILURES_IN_AN_OUTAGE = 20
 # After a stop, a request under way is waited for until it has taken this many times as long as the slowest reply.
@@ -105,6 +105,10 @@ class Asker:
             raise Stop(f"The server takes no request for {silence:.0f} s or more ({setback}). {_RERUN}")
         if not self._reached and faults > min(1, self._writer.retries):
             raise Stop(f"No server answers ({setback}). Start it, or check --base-url.")
+        if self._paced and not self._slowest and faults > 1 and silence > PATIENCE and not purpose.failed_before:
+            # The config ends as failed, so that if the fault is its own, a rerun gets past it.
+            self.stop = self.stop or Stop(f"The server has answered nothing in {silence:.0f} s ({setback}). {_RERUN}")
+            raise Unanswered(f"{setback} ({faults} tries)")
         if faults > self._writer.retries:
             # A rerun comes to the configs that always fail one after another, which says nothing about the server.
             self._failures += not purpose.failed_before
