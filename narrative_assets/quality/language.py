@@ -84,7 +84,7 @@ class Lexicon:
 
 def distinct(codes: Codes) -> Codes:
     ordered = np.sort(codes)
-    return ordered[np.diff(ordered, prepend=-1) != 0]
+    return np.compress(np.diff(ordered, prepend=-1) != 0, ordered)
 
 
 def _spelling(vocabulary: list[str]) -> str | None:
