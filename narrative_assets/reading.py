@@ -2,6 +2,8 @@
 
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,19 +40,21 @@ class Reading:
         return self.world
 
 
-def read(source: str | bytes) -> Reading:
-    """Never raises for what the source holds."""
-    # Reading makes many objects and no cycles. The collector's passes would only slow a large file down.
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading and judging make many objects and no cycles, so the collector's passes over them only cost time."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return _read(source)
+        yield
     finally:
         if collecting:
             gc.enable()
 
 
-def _read(source: str | bytes) -> Reading:
+@collector_paused()
+def read(source: str | bytes) -> Reading:
+    """Never raises for what the source holds."""
     try:
         document = decoding.parse(source)
     except StoryworldError as error:

@@ -10,7 +10,7 @@ from narrative_assets.quality import prose, scores
 from narrative_assets.quality.lint import Places, lint
 from narrative_assets.quality.rubric import SCORE_NAMES, Brief, Rubric, Weights
 from narrative_assets.quality.secrets import find_secrets
-from narrative_assets.reading import Reading, read
+from narrative_assets.reading import Reading, collector_paused, read
 from narrative_assets.storyworld.diagnostics import ROOT, Diagnostic, Findings, by_severity
 from narrative_assets.storyworld.scripts import plain_text
 
@@ -40,6 +40,7 @@ class Verdict:
         return None if self.accepted else f"{self.diagnostics[0].code}: {self.diagnostics[0].message}"
 
 
+@collector_paused()
 def judge(source: str | bytes | None, brief: Brief | None = None, rubric: Rubric | None = None) -> Verdict:
     """The verdict on the text of a storyworld or a draft. It never raises, and takes None as an empty reply."""
     return examine(read(source or ""), brief or Brief(), rubric or Rubric())[0]
