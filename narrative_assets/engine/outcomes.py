@@ -27,7 +27,7 @@ class Outcome:
     witness: tuple[str, ...]
 
 
-def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
     centre = (hits + _Z**2 / 2) / (trials + _Z**2)
     spread = _Z * math.sqrt(hits * (trials - hits) / trials + _Z**2 / 4) / (trials + _Z**2)
     return (0.0 if hits == 0 else centre - spread), (1.0 if hits == trials else centre + spread)

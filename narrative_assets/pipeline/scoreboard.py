@@ -1,12 +1,12 @@
 """The figures of evaluations, side by side, with their intervals and their targets."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from narrative_assets.engine.outcomes import wilson_interval
 from narrative_assets.quality.rubric import SCORE_NAMES
 from narrative_assets.store.home import Store
 from narrative_assets.store.schema.generation import EVALUATIONS
@@ -22,7 +22,6 @@ TARGETS = {
     "reward": 5.2,
 }
 _RATES = ("valid_json", "schema_valid", "accepted")
-_Z = 1.96
 _RESAMPLES = 2000
 
 
@@ -73,19 +72,12 @@ def table(store: Store, evaluation_ids: Sequence[str]) -> list[list[str]]:
     return [heading, *([row[0].metric, *map(_shown, row), f"{row[0].target or ''}"] for row in rows)]
 
 
-def wilson(rate: float, count: int) -> tuple[float, float]:
-    middle = rate + _Z**2 / (2 * count)
-    spread = _Z * math.sqrt(rate * (1 - rate) / count + _Z**2 / (4 * count**2))
-    scale = 1 + _Z**2 / count
-    return max(0.0, (middle - spread) / scale), min(1.0, (middle + spread) / scale)
-
-
 def _mean(rows: pl.DataFrame, name: str) -> tuple[float, float | None, float | None]:
     """Rollouts of one config are not independent, so the config is the unit."""
     means = rows.group_by("config_id", maintain_order=True).agg(pl.col(name).cast(pl.Float64).mean())[name].to_numpy()
     mean = float(means.mean())
     if name in _RATES:
-        return mean, *wilson(mean, len(means))
+        return mean, *wilson_interval(mean * len(means), len(means))
     if len(means) < 2:
         return mean, None, None
     random = np.random.default_rng(0)

@@ -21,7 +21,6 @@ EFFORT = Effort(plays=1000, states=3000, plays_per_target=150, guided_steps=300_
 
 _MOST_UNFINISHED = 0.05
 _LEAST_REACHED = 0.5
-METRIC_NAMES = ("reached_share", "ending_entropy", "dead_end_rate", "secret_reachability", "choice_impact")
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
+from narrative_assets.engine.outcomes import wilson_interval
 from narrative_assets.generation.settings import WriterSettings
 from narrative_assets.pipeline.evaluation import FIRST_HELD_OUT, evaluate
-from narrative_assets.pipeline.scoreboard import figures, wilson
+from narrative_assets.pipeline.scoreboard import figures
 from tests.models.provider import fails, says
 
 
@@ -41,8 +42,8 @@ def test_the_procedural_writer_is_a_control(bench):
 
 
 def test_wilsons_interval():
-    assert wilson(0.0, 10) == pytest.approx((0, 0.2775), abs=1e-4)
-    assert wilson(0.5, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+    assert wilson_interval(0, 10) == pytest.approx((0, 0.2775), abs=1e-4)
+    assert wilson_interval(50, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
 
 
 def test_eval_compares_models_and_modes(bench, narrative):
