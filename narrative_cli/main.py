@@ -7,7 +7,7 @@ from typing import NoReturn
 import typer
 
 from narrative_assets.errors import NarrativeError
-from narrative_cli import corpus, evaluate, export, play, run, search, world
+from narrative_cli import agent, corpus, evaluate, export, play, run, search, shakespeare, show, status, train, world
 from narrative_cli.terminal import note
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, corpus, world, play, search, evaluate, export):
+for module in (run, status, corpus, world, play, show, search, evaluate, export, train, shakespeare, agent):
     app.add_typer(module.app)
 
 

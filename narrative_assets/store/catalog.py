@@ -21,9 +21,8 @@ EMPTY_PART = "_schema"
 
 def define_views(connection: duckdb.DuckDBPyConnection, root: Path, batch: str | None = None) -> None:
     """Views of the whole store, or of one batch, whose queries then open no other batch's files."""
-    folder = _literal(glob.escape(root.as_posix()) + "/")
-    _define(connection, folder)
-    files = f"{folder} || 'tables/' || name || '/*.parquet'"
+    _define(connection, root)
+    files = f"{_pattern(root)} || 'tables/' || name || '/*.parquet'"
     if batch is not None:
         present = [table.name for table in TABLES if (root / "tables" / table.name / f"{batch}.parquet").exists()]
         empty, own = (files.replace("/*.parquet", f"/{part}.parquet") for part in (EMPTY_PART, batch))
@@ -43,13 +42,13 @@ def write_catalog(root: Path) -> None:
             table.frame().write_parquet(temporary)
     # A view cannot ask where its database lies, but DuckDB puts its temp_directory beside it. That lets a store
     # be moved or copied. A client that attaches the file, or has its own temp_directory, gets the place it was made in.
-    beside = f"regexp_replace(current_setting('temp_directory')[:-{len(CATALOG) + 5}], '([*?\\[])', '[\\1]', 'g')"
-    made_in = _literal(glob.escape(root.as_posix()) + "/")
-    folder = f"CASE WHEN ends_with(current_setting('temp_directory'), '{CATALOG}.tmp') THEN {beside} ELSE {made_in} END"
+    here = f"current_setting('temp_directory')[:-{len(CATALOG) + 5}]"
+    folder = _folder_of_catalog(f"regexp_replace({here}, '([*?\\[])', '[\\1]', 'g')", _pattern(root))
     with replacing(root / CATALOG) as temporary:
         # The oldest storage version, so that older clients open it too.
         with duckdb.connect(temporary, config={"storage_compatibility_version": "v1.0.0"}) as connection:
-            _define(connection, made_in)
+            _define(connection, root)
+            connection.execute(f"CREATE OR REPLACE MACRO store_folder() AS {_folder_of_catalog(here, _plain(root))}")
             connection.execute(
                 f"CREATE OR REPLACE MACRO table_files(name) AS {folder} || 'tables/' || name || '/*.parquet'"
             )
@@ -57,11 +56,12 @@ def write_catalog(root: Path) -> None:
     write_bytes(root / "state" / "catalog", _stamp(root).encode())
 
 
-def _define(connection: duckdb.DuckDBPyConnection, folder: str) -> None:
+def _define(connection: duckdb.DuckDBPyConnection, root: Path) -> None:
     """Creating a view opens all its files, so the views are made while `table_files` names only the empty one."""
     connection.execute(
-        f"CREATE OR REPLACE MACRO table_files(name) AS {folder} || 'tables/' || name || '/{EMPTY_PART}.parquet'"
+        f"CREATE OR REPLACE MACRO table_files(name) AS {_pattern(root)} || 'tables/' || name || '/{EMPTY_PART}.parquet'"
     )
+    connection.execute(f"CREATE OR REPLACE MACRO store_folder() AS {_plain(root)}")
     for statement in _statements():
         connection.execute(statement)
 
@@ -77,6 +77,18 @@ def _statements() -> list[str]:
 
 def _stamp(root: Path) -> str:
     return content_id("\n".join([str(root), *_statements()]).encode())
+
+
+def _folder_of_catalog(beside: str, made_in: str) -> str:
+    return f"CASE WHEN ends_with(current_setting('temp_directory'), '{CATALOG}.tmp') THEN {beside} ELSE {made_in} END"
+
+
+def _plain(root: Path) -> str:
+    return _literal(root.as_posix() + "/")
+
+
+def _pattern(root: Path) -> str:
+    return _literal(glob.escape(root.as_posix()) + "/")
 
 
 def _literal(text: str) -> str:

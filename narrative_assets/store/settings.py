@@ -43,12 +43,14 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_settings(path: Path) -> Settings:
     """The defaults if there is no such file."""
-    return _checked(_text(path), path) if path.exists() else Settings()
+    return _checked(toml_text(path), path) if path.exists() else Settings()
 
 
 def write_settings(path: Path, changes: Mapping[str, Any]) -> None:
     """Set top-level keys, keeping the file's comments. A new file spells out every default."""
-    document = tomlkit.parse(_text(path) if path.exists() else tomlkit.dumps(_present(msgspec.to_builtins(Settings()))))
+    document = tomlkit.parse(
+        toml_text(path) if path.exists() else tomlkit.dumps(_present(msgspec.to_builtins(Settings())))
+    )
     document.update(changes)
     _checked(document.as_string(), path)
     write_bytes(path, document.as_string().encode())
@@ -60,7 +62,7 @@ def _present(table: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _text(path: Path) -> str:
+def toml_text(path: Path) -> str:
     try:
         return decode_text(read_file(path))
     except StoryworldError as error:

@@ -23,13 +23,18 @@ _STORED: dict[str, pl.DataType] = {
 
 @dataclass(frozen=True)
 class Column:
+    """`in_store` marks a path that Parquet holds relative to the store, so that the store can move."""
+
     name: str
     type: str
     description: str
+    in_store: bool = False
 
     @property
     def selected(self) -> str:
         """The column in its view's SELECT list."""
+        if self.in_store:
+            return f'store_folder() || "{self.name}" AS "{self.name}"'
         cast = f'::JSON::{self.type} AS "{self.name}"' if self.type.startswith("MAP") else ""
         return f'"{self.name}"{cast}'
 

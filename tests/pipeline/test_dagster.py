@@ -40,8 +40,9 @@ def test_the_workspace_loads_without_torch_and_with_telemetry_off(built):
         assert not instance.telemetry_enabled
 
 
-def test_a_run_materializes_every_asset_with_its_metadata(built):
-    specs = {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
+def test_a_run_materializes_every_corpus_asset_with_its_metadata(built):
+    corpus = (spec for spec in defs.resolve_all_asset_specs() if spec.group_name != "training")
+    specs = {spec.key.to_user_string(): spec for spec in corpus}
     assert specs.keys() >= ASSETS
     with instance_of(built) as instance:
         for name, spec in specs.items():

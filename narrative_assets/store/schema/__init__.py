@@ -1,6 +1,8 @@
 """Every table of the store."""
 
-from narrative_assets.store.schema import corpus, dynamics, generation, phase, worlds
+from narrative_assets.store.schema import corpus, dynamics, episodes, generation, phase, training, worlds
 from narrative_assets.store.table import Table
 
-TABLES: tuple[Table, ...] = (*generation.TABLES, *worlds.TABLES, *dynamics.TABLES, *phase.TABLES, *corpus.TABLES)
+TABLES: tuple[Table, ...] = tuple(
+    table for module in (generation, worlds, dynamics, phase, corpus, training, episodes) for table in module.TABLES
+)

@@ -1,0 +1,126 @@
+"""For each trainer, a checkpoint asset made of ops, and the job that materializes it."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from dagster_defs.resources import StoreResource, Watcher
+from dagster_defs.settings_schema import fields_of
+from narrative_assets.store.schema.training import TRAINING_METRICS
+from narrative_assets.viewer.charts import markdown_image
+from narrative_assets.viewer.curves import training_curves
+from training import lifecycle
+from training.runs import Results, Sheet
+from training.settings import resolve
+from training.trainer import AnyTrainer
+from training.trainers import TRAINERS
+
+TRAINING_GROUP = TRAINING_POOL = "training"
+_OBSERVATION_SECONDS = 15.0
+
+
+class _Observer:
+    """Reports a running step as observations of its asset, whose numbers the UI plots."""
+
+    def __init__(self, context: dg.OpExecutionContext, watcher: Watcher, asset: str) -> None:
+        self._context, self._asset = context, asset
+        self._report = watcher.watch(context)
+        self._observed = -math.inf
+
+    def progress(self, done: int, total: int) -> None:
+        self._report(done, total)
+
+    def figures(self, stage: str, step: int, metrics: Mapping[str, float]) -> None:
+        if time.monotonic() - self._observed > _OBSERVATION_SECONDS:
+            self._observed = time.monotonic()
+            self.show({f"{stage}/{name}": value for name, value in {"step": step, **metrics}.items()})
+
+    def show(self, results: Results) -> None:
+        self._context.log_event(dg.AssetObservation(self._asset, metadata=_shown(results)))
+
+
+def _shown(results: Results) -> dict[str, Any]:
+    def table(sheet: Sheet) -> dg.TableMetadataValue:
+        records = [dg.TableRecord(dict(zip(sheet.columns, row, strict=True))) for row in sheet.rows]
+        return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in sheet.columns]))
+
+    return {title: table(value) if isinstance(value, Sheet) else value for title, value in results.items()}
+
+
+def _schema(trainer: AnyTrainer) -> dict[str, dg.Field]:
+    return {
+        "preset": dg.Field(str, default_value="cpu", description=f"One of {', '.join(trainer.presets)}."),
+        "file": dg.Field(str, is_required=False, description="A TOML file whose settings override the preset's."),
+        "restart": dg.Field(bool, default_value=False, description="Begin anew, though a run like it is unfinished."),
+        "settings": dg.Field(fields_of(trainer.settings), is_required=False, description="These override both."),
+    }
+
+
+def _start_op(trainer: AnyTrainer) -> dg.OpDefinition:
+    @dg.op(name=f"{trainer.name}_start", config_schema=_schema(trainer))
+    def start(context: dg.OpExecutionContext, store: StoreResource) -> str:
+        """Resumes the newest unfinished run with these settings, or begins one."""
+        config = context.op_config
+        file = Path(config["file"]) if "file" in config else None
+        settings = resolve(trainer.presets, config["preset"], file, config.get("settings", {}))
+        record = lifecycle.start(store.open(), trainer, settings, config["preset"], config["restart"])
+        context.add_output_metadata({"run_id": record.run_id, "steps already done": len(record.results)})
+        return record.run_id
+
+    return start
+
+
+def _step_op(trainer: AnyTrainer, step: Callable[[Any], Results]) -> dg.OpDefinition:
+    @dg.op(name=f"{trainer.name}_{step.__name__}", description=step.__doc__, pool=TRAINING_POOL)
+    def take(context: dg.OpExecutionContext, store: StoreResource, watcher: dg.ResourceParam[Watcher], run: str) -> str:
+        observer = _Observer(context, watcher, trainer.asset)
+        context.add_output_metadata(_shown(lifecycle.take_step(store.open(), trainer, run, step, observer)))
+        return run
+
+    return take
+
+
+def _finish_op(trainer: AnyTrainer) -> dg.OpDefinition:
+    @dg.op(name=f"{trainer.name}_finish")
+    def finish(store: StoreResource, run: str) -> dg.Output[str]:
+        """Marks the run's last checkpoint as its result, and draws its curves."""
+        opened = store.open()
+        record, checkpoint = lifecycle.finish(opened, trainer, run)
+        curves = markdown_image(training_curves(opened.read(TRAINING_METRICS, run)), "Training curves")
+        results = {title: value for step in record.results.values() for title, value in step.items()}
+        metadata = {
+            "run_id": run,
+            "path": dg.MetadataValue.path(checkpoint.path),
+            "curves": dg.MetadataValue.md(curves),
+        }
+        return dg.Output(run, metadata=_shown(results) | metadata)
+
+    return finish
+
+
+def _definitions(trainer: AnyTrainer) -> dg.Definitions:
+    start, finish = _start_op(trainer), _finish_op(trainer)
+    steps = [_step_op(trainer, step) for step in trainer.steps]
+
+    @dg.graph_asset(
+        name=trainer.asset,
+        description=trainer.description,
+        group_name=TRAINING_GROUP,
+        kinds={"pytorch"},
+        config=dg.ConfigMapping(lambda config: {start.name: {"config": config}}, _schema(trainer)),
+    )
+    def checkpoint() -> Any:
+        run = start()
+        for step in steps:
+            run = step(run)
+        return finish(run)
+
+    job = dg.define_asset_job(trainer.job, [checkpoint], description=trainer.description)
+    return dg.Definitions(assets=[checkpoint], jobs=[job])
+
+
+defs = dg.Definitions.merge(*map(_definitions, TRAINERS.values()))

@@ -1,0 +1,5 @@
+"""What agents did in games."""
+
+from narrative_assets.store.table import Table
+
+TABLES: tuple[Table, ...] = ()

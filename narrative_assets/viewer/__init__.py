@@ -1,0 +1,1 @@
+"""Pictures and pages of worlds and of the corpus."""

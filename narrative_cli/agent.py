@@ -1,0 +1,5 @@
+"""`narrative agent`."""
+
+import typer
+
+app = typer.Typer()

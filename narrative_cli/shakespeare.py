@@ -1,0 +1,5 @@
+"""`narrative shakespeare`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`narrative show`."""
+
+import typer
+
+app = typer.Typer()

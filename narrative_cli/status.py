@@ -1,0 +1,5 @@
+"""`narrative status`."""
+
+import typer
+
+app = typer.Typer()

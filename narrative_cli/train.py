@@ -1,0 +1,71 @@
+"""`narrative train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from narrative_assets.errors import NarrativeError
+from narrative_cli.terminal import note, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from training.runs import Results
+
+app = typer.Typer()
+
+
+@app.command()
+def train(
+    job: Annotated[str, typer.Argument(metavar="generator|shakespeare|agent", help="What to train.")],
+    preset: Annotated[str, typer.Option(metavar="smoke|cpu|gpu", help="The settings to start from.")] = "cpu",
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="TOML settings over the preset's.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One setting, over both. Repeatable.")
+    ] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Begin anew, though a run like it is unfinished.")] = False,
+    show: Annotated[bool, typer.Option("--show", help="Print the settings as TOML, and train nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="The results as one JSON object.")] = False,
+) -> None:
+    """Train a model, as a Dagster job. After an interruption, the same command goes on from the last checkpoint."""
+    import msgspec
+
+    from narrative_assets.store.home import Store
+    from training.checkpoints import latest_of_each_stage
+    from training.runs import read_record, run_folder
+    from training.settings import as_toml, assignment, merged, resolve
+    from training.trainers import TRAINERS
+
+    if job not in TRAINERS:
+        raise NarrativeError(f"There is no trainer {job}. Choose {', '.join(TRAINERS)}.")
+    trainer = TRAINERS[job]
+    settings = resolve(trainer.presets, preset, config, merged(map(assignment, changes or [])))
+    if show:
+        say(as_toml(settings))
+        return
+
+    from narrative_cli.launch import launcher
+
+    store = Store.create()
+    asked = {"preset": preset, "restart": restart, "settings": msgspec.json.decode(msgspec.json.encode(settings))}
+    with launcher(store) as jobs:
+        run_id = jobs.run(trainer.job, ops={trainer.asset: asked}).output_for_node(trainer.asset)
+    folder = run_folder(store, job, run_id)
+    record, path = read_record(folder), latest_of_each_stage(folder)[-1].path
+    if as_json:
+        say_json({"run_id": run_id, "path": str(path), "results": msgspec.to_builtins(record.results)})
+        return
+    for results in record.results.values():
+        say_results(results)
+    say(f"checkpoint: {path}")
+    note(f"{run_id} took {record.seconds / 60:.1f} minutes. Its curves are in `training_metrics` and `narrative ui`.")
+
+
+def say_results(results: "Results") -> None:
+    from training.runs import Sheet
+
+    for title, value in results.items():
+        if isinstance(value, Sheet):
+            say_table(value.columns, value.rows, title)
+            say()
+        else:
+            say(f"{title}: {value:.4g}" if isinstance(value, float) else f"{title}: {value}")

@@ -1,0 +1,1 @@
+"""An agent that plays text games."""

@@ -1,0 +1,1 @@
+"""A model that writes storyworld drafts, reinforced against the judge."""

@@ -1,0 +1,90 @@
+"""Starting or resuming a run, taking its steps, and finishing it."""
+
+import importlib.util
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import filelock
+import msgspec
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.store.home import Store
+from training.checkpoints import Checkpoint, latest_of_each_stage
+from training.runs import RECORD_FILE, Observer, Record, Results, Run, read_record, run_folder
+from training.settings import CIRCUMSTANCES, S
+from training.trainer import Trainer
+
+
+def start(store: Store, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> Record:
+    """The newest unfinished run with these settings, or else a new one. `restart` always makes a new one."""
+    needs = dict(trainer.needs(settings)) | ({"wandb": "wandb"} if settings.wandb_project else {})
+    for module, extra in needs.items():
+        if importlib.util.find_spec(module) is None:
+            raise NarrativeError(f"This run needs {module}. In the project's folder: pip install '.[{extra}]'")
+    config = msgspec.json.decode(msgspec.json.encode(settings))
+    with store.lock("training"):
+        files = sorted(run_folder(store, trainer.name, "").glob(f"*/{RECORD_FILE}"), reverse=True)
+        earlier = (read_record(file.parent) for file in ([] if restart else files))
+        name = f"{trainer.name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        record = next(
+            (each for each in earlier if not each.finished and _essence(each.config) == _essence(config)),
+            Record(trainer.name, name, preset, config),
+        )
+        record.config = config
+        with _held(store, record.run_id):
+            Run(store, record, settings).write_record()
+    return record
+
+
+def take_step(
+    store: Store, trainer: Trainer[S], run_id: str, step: Callable[[Run[S]], Results], observer: Observer | None = None
+) -> Results:
+    """The step's results: the recorded ones, if it has been taken."""
+    with _opened(store, trainer, run_id, observer) as run:
+        if step.__name__ not in run.record.results:
+            with run.recording():
+                run.record.results[step.__name__] = dict(step(run))
+            run.write_record()
+        return run.record.results[step.__name__]
+
+
+def finish(store: Store, trainer: Trainer[S], run_id: str) -> tuple[Record, Checkpoint]:
+    with _opened(store, trainer, run_id) as run:
+        result = latest_of_each_stage(run.folder)[-1]
+        run.record.finished = True
+        # The table first: a run that is killed between the two is finished again by the next command.
+        run.list_checkpoints()
+        run.write_record()
+        return run.record, result
+
+
+def train(store: Store, trainer: Trainer[S], settings: S, preset: str = "smoke") -> tuple[Record, Checkpoint]:
+    """All that the trainer's job does, without Dagster."""
+    run_id = start(store, trainer, settings, preset).run_id
+    for step in trainer.steps:
+        take_step(store, trainer, run_id, step)
+    return finish(store, trainer, run_id)
+
+
+@contextmanager
+def _opened(store: Store, trainer: Trainer[S], run_id: str, observer: Observer | None = None) -> Iterator[Run[S]]:
+    with _held(store, run_id):
+        record = read_record(run_folder(store, trainer.name, run_id))
+        yield Run(store, record, msgspec.convert(record.config, trainer.settings), observer)
+
+
+@contextmanager
+def _held(store: Store, run_id: str) -> Iterator[None]:
+    try:
+        lock = store.lock(run_id).acquire(blocking=False)
+    except filelock.Timeout:
+        raise NarrativeError(f"Another process is training {run_id}. Wait for it, or add --restart.") from None
+    with lock:
+        yield
+
+
+def _essence(config: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in config.items() if name not in CIRCUMSTANCES}

@@ -1,0 +1,35 @@
+"""How a trainer is declared. Dagster makes a job of it, with an op for each step, and the command runs that job."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from training.runs import Results, Run
+from training.settings import S
+
+
+@dataclass(frozen=True)
+class Trainer(Generic[S]):
+    """A step's name and docstring are its op's. It imports torch in its body, so that declarations load without it.
+
+    A step that has returned is not run again. One that was cut short is, and picks up with `Run.resume`.
+    The last checkpoint that the steps save is the run's result. `needs` maps each module to the extra that has it.
+    """
+
+    name: str
+    description: str
+    settings: type[S]
+    presets: Mapping[str, S]
+    steps: tuple[Callable[[Run[S]], Results], ...]
+    needs: Callable[[S], Mapping[str, str]] = lambda _: {"torch": "train", "safetensors": "train"}
+
+    @property
+    def asset(self) -> str:
+        return f"{self.name}_checkpoint"
+
+    @property
+    def job(self) -> str:
+        return f"train_{self.name}"
+
+
+AnyTrainer = Trainer[Any]
