@@ -1,0 +1,57 @@
+"""Muon (Jordan and others, 2024), which takes a small transformer much further than AdamW in the same few steps.
+
+torch has one, but it computes in bfloat16, which most CPUs only emulate, and it leaves embeddings to a second optimizer.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# The quintic that pushes every singular value toward 1 in a few rounds.
+_COEFFICIENTS = (3.4445, -4.775, 2.0315)
+_ROUNDS = 5
+_MOMENTUM = 0.95
+# Makes an update as large as AdamW's usually is, so that one learning rate serves both.
+_SIZE = 0.2
+
+
+class Muon(torch.optim.AdamW):
+    """Orthogonal updates for the matrices of linear layers, and AdamW for embeddings, gains and biases."""
+
+    def __init__(self, model: nn.Module, learning_rate: float, weight_decay: float = 0.0) -> None:
+        linear = {id(module.weight) for module in model.modules() if isinstance(module, nn.Linear)}
+        tied = {id(module.weight) for module in model.modules() if isinstance(module, nn.Embedding)}
+        trained = [weight for weight in model.parameters() if weight.requires_grad]
+        groups = [
+            {"params": [weight for weight in trained if id(weight) in linear - tied], "weight_decay": weight_decay},
+            {"params": [weight for weight in trained if id(weight) not in linear - tied], "weight_decay": 0.0},
+        ]
+        super().__init__(groups, learning_rate, betas=(0.9, 0.99))
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        matrices = self.param_groups[0]
+        for weight in (weight for weight in matrices["params"] if weight.grad is not None):
+            state = self.state[weight]
+            if not state:
+                # AdamW looks for `step` in every state that it loads.
+                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+            state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
+            update = _orthogonal(weight.grad.lerp(state["momentum"], _MOMENTUM))
+            weight.mul_(1 - matrices["lr"] * matrices["weight_decay"])
+            weight.sub_(update, alpha=matrices["lr"] * _SIZE * max(weight.shape) ** 0.5)
+            # AdamW passes over what has no gradient.
+            weight.grad = None
+        return super().step(closure)
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    tall = matrix.shape[0] > matrix.shape[1]
+    wide = matrix.T if tall else matrix
+    wide = wide / (wide.norm() + 1e-7)
+    first, third, fifth = _COEFFICIENTS
+    for _ in range(_ROUNDS):
+        gram = wide @ wide.T
+        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=third, alpha=fifth), wide, beta=first)
+    return wide.T if tall else wide
