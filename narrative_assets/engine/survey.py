@@ -55,7 +55,7 @@ class Survey:
         self.complete = self._states.complete
         self._rare: dict[int, list[int]] = {}
         if not self.complete:
-            self._rare = search_rare(program, self.met, self._route_to, effort.plays_per_target, effort.guided_steps)
+            self._rare = search_rare(program, self.met, self.route_to, effort.plays_per_target, effort.guided_steps)
         self.shown = self.met.encounters[:, vm.HIT] > 0
         self.opened = self.met.options[:, vm.OPEN] > 0
         self.won = self.met.reactions[:, vm.HIT] > 0
@@ -94,13 +94,14 @@ class Survey:
         counts.add(self.log)
         interval = wilson_interval(0, self.plays)
         rare = [
-            Outcome("ending", encounter.id, 0.0, *interval, self.program.option_ids(self._route_to(number)))
+            Outcome("ending", encounter.id, 0.0, *interval, self.program.option_ids(self.route_to(number)))
             for number in np.flatnonzero(self.shown & (self.sampled.encounters[:, vm.HIT] == 0)).tolist()
             if not (encounter := self.program.encounters[number]).options
         ]
         return (*counts.outcomes(), *rare)
 
-    def _route_to(self, encounter: int) -> list[int]:
+    def route_to(self, encounter: int) -> list[int]:
+        """Options that lead from the start to an encounter that was shown."""
         route = self._rare.get(encounter) or self._states.route_to(encounter)
         if route is not None:
             return route

@@ -14,12 +14,15 @@ from narrative_assets.storyworld.model import Option
 class Secrets:
     """`doors` counts the encounters that lie only behind such a gate, and `side_ways` the other gated options.
 
-    `reachability` is the share of random plays that pass through any of them.
+    `reachability` is the share of random plays that pass through any of them. `encounters` marks the doors, and
+    `options` the ways to them and the side ways.
     """
 
     doors: int
     side_ways: int
     reachability: float
+    encounters: NDArray[np.bool_]
+    options: NDArray[np.bool_]
 
 
 def find_secrets(survey: Survey) -> Secrets:
@@ -48,7 +51,7 @@ def find_secrets(survey: Survey) -> Secrets:
             side_ways.add(_doing(program.options[number]))
     passed = secret_options[program.option_of].take(log.reactions) | np.append(doors, False).take(log.arrivals)
     plays = np.count_nonzero(np.diff(np.searchsorted(np.flatnonzero(passed), log.offsets)))
-    return Secrets(int(doors.sum()), len(side_ways), int(plays) / survey.plays)
+    return Secrets(int(doors.sum()), len(side_ways), int(plays) / survey.plays, doors, secret_options)
 
 
 def _doing(option: Option) -> frozenset[object]:
