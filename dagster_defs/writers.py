@@ -3,7 +3,8 @@
 import dagster as dg
 from pydantic import Field
 
-from narrative_assets.generation.settings import WriterSettings, with_flags
+from narrative_assets.generation.settings import WriterSettings
+from narrative_assets.pipeline.writers import writer_for
 from narrative_assets.store.home import SETTINGS_FILE, Store, default_home
 from narrative_assets.store.settings import read_settings
 
@@ -29,4 +30,4 @@ class WriterFlags(dg.Config):
     max_cost: float | None = Field(None, description="A cap on all that this store spends.")
 
     def settings(self, store: Store) -> WriterSettings:
-        return with_flags(store.settings.writer, self.model_dump())
+        return writer_for(store, self.model_dump())

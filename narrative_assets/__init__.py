@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from narrative_assets.engine.survey import Exploration, explore
     from narrative_assets.errors import NarrativeError
     from narrative_assets.phase.query import Hit
+    from narrative_assets.pipeline.rewarding import training_prompts, training_reward
     from narrative_assets.pipeline.searching import search
     from narrative_assets.quality.rubric import Brief, Rubric, Weights
     from narrative_assets.quality.verdict import Verdict, judge
@@ -37,6 +38,8 @@ __all__ = [
     "load",
     "rehearse",
     "search",
+    "training_prompts",
+    "training_reward",
 ]
 
 # Each name is imported on first use, because numba alone takes longer to load than `narrative --help` may.
@@ -47,6 +50,7 @@ _HOMES = {
     "engine.survey": ("Exploration", "explore"),
     "errors": ("NarrativeError",),
     "phase.query": ("Hit",),
+    "pipeline.rewarding": ("training_prompts", "training_reward"),
     "pipeline.searching": ("search",),
     "quality.rubric": ("Brief", "Rubric", "Weights"),
     "quality.verdict": ("Verdict", "judge"),

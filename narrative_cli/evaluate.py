@@ -30,7 +30,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object per figure.")] = False,
 ) -> None:
     """Measure each model in each mode on the same configs. It fills `evaluations`, and leaves the corpus alone."""
-    from narrative_assets.generation.settings import with_flags
+    from narrative_assets.pipeline.writers import writer_for
     from narrative_assets.pipeline.scoreboard import figures, table
     from narrative_assets.store.home import Store
     from narrative_cli.launch import launcher
@@ -52,7 +52,7 @@ def evaluate(
     store = Store.create()
     for flags in writers:
         # Before launching, so that a URL with a secret in it never reaches Dagster's history.
-        with_flags(store.settings.writer, flags)
+        writer_for(store, flags)
     with launcher(store) as jobs:
         trial = {"configs": configs, "rollouts": rollouts, "writers": writers}
         names = jobs.run("evaluate", ops={"evaluations": trial}).output_for_node("evaluations")

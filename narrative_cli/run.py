@@ -44,7 +44,7 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the tokens, cost and storage.")] = False,
 ) -> None:
     """Build the corpus through Dagster: configs, stories, verdicts, transitions and the index."""
-    from narrative_assets.generation.settings import with_flags
+    from narrative_assets.pipeline.writers import writer_for
     from narrative_assets.pipeline.configs import batches_for
     from narrative_assets.pipeline.estimate import estimate, unopened
     from narrative_assets.pipeline.goal import steps_toward
@@ -65,7 +65,7 @@ def run(
         max_cost=max_cost,
     )
     planned = unopened(default_home(), seed, batch_size)
-    settings = with_flags(planned.settings.writer, flags)
+    settings = writer_for(planned, flags)
     unlimited = planned.settings.batches * planned.settings.batch_size if accepted else _WORLDS
     most = unlimited if worlds is None else worlds
     batches_for(planned, most)

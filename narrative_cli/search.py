@@ -85,7 +85,7 @@ def circuit(
 def mcp() -> None:
     """Serve the store over the Model Context Protocol, on stdio: search, fetch, check, play and read-only SQL."""
     if find_spec("mcp") is None:
-        raise NarrativeError("The MCP server needs an extra: pip install 'narrative-assets[mcp]'")
+        raise NarrativeError("The MCP server needs an extra. In the project's folder: pip install '.[mcp]'")
     from narrative_assets.store.home import default_home
     from narrative_cli.mcp_server import server
 

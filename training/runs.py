@@ -151,6 +151,12 @@ class Run(Generic[S]):
             checkpoints.discard(older)
         return Checkpoint(path, metadata)
 
+    def annotate(self, checkpoint: Checkpoint, metrics: Mapping[str, float]) -> None:
+        """Add figures that were measured after it was saved."""
+        metadata = msgspec.structs.replace(checkpoint.metadata, metrics={**checkpoint.metadata.metrics, **metrics})
+        write_bytes(checkpoint.path / checkpoints.METADATA_FILE, msgspec.json.format(msgspec.json.encode(metadata)))
+        self.list_checkpoints()
+
     def list_checkpoints(self) -> None:
         """Make the run's part of `checkpoints` say what is on disk."""
         found = checkpoints.latest_of_each_stage(self.folder)

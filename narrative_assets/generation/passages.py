@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from narrative_assets.generation.copying import known_runs, share_in_runs
 from narrative_assets.generation.procedural import Plan, briefs, synopsis
 from narrative_assets.generation.prompts import Messages, source_material, turn
 from narrative_assets.quality.language import words
@@ -55,7 +56,6 @@ _LABEL = re.compile(r"^(?:[#>*-]+\s*|\d+\.\s+|(?:title|scene|command|notes?|answ
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…]+[\"”’']?(?=\s|$)|[。！？]")
 _DECLINING = re.compile(r"(i'm sorry|i am sorry|i apologi[sz]e|i can(no|')t|as an ai)\b", re.IGNORECASE)
 _LEAD_IN = re.compile(r"^.*?(?:Convey|As an imperative): ")
-_COPIED_RUN = 4
 
 
 class Slot(NamedTuple):
@@ -151,14 +151,4 @@ def _title(line: str, most_words: int, unfinished: bool) -> str:
 def copied_share(texts: Iterable[str], sources: Iterable[str]) -> float:
     """The share of the texts' words that lie in a run of four which a source, or a form's own example, has too."""
     shown = [text for form in _FORMS.values() for pair in form.shown for text in pair]
-    known = {run for source in (*sources, *shown) for run in _runs(words(source))}
-    copied = total = 0
-    for tokens in map(words, texts):
-        starts = [start for start, run in enumerate(_runs(tokens)) if run in known]
-        copied += len({start + step for start in starts for step in range(_COPIED_RUN)})
-        total += len(tokens)
-    return copied / total if total else 0.0
-
-
-def _runs(tokens: list[str]) -> list[tuple[str, ...]]:
-    return [tuple(tokens[start : start + _COPIED_RUN]) for start in range(len(tokens) - _COPIED_RUN + 1)]
+    return share_in_runs(texts, known_runs((*sources, *shown)))

@@ -13,7 +13,7 @@ from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.scripts import plain_text
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-INSTALL_HINT = "pip install 'narrative-assets[embeddings]'"
+INSTALL_HINT = "in the project's folder, pip install '.[embeddings]'"
 # The length that the model was trained on.
 _TOKENS = 128
 # Change this with anything that changes an embedding, so that stores make them again.

@@ -10,6 +10,7 @@ import msgspec
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation import procedural
 from narrative_assets.generation.attempts import Commission, Task, attempts, usage
+from narrative_assets.generation.configs import Config, ConfigSpace
 from narrative_assets.generation.models.asking import Asker
 from narrative_assets.generation.models.exchange import Stop
 from narrative_assets.generation.models.journal import open_journal
@@ -30,15 +31,23 @@ FIRST_HELD_OUT = 10_000 * 10_000
 _PART = "eval"
 
 
+def held_out_configs(space: ConfigSpace, seed: int, count: int) -> list[Config]:
+    if not 1 <= count <= space.size:
+        raise NarrativeError(f"An evaluation takes 1 to {space.size:,} configs, not {count:,}.")
+    # A space too small to reach past the batches lends its last configs instead.
+    last = space.size - 1
+    return [
+        space.config(seed, FIRST_HELD_OUT + n if FIRST_HELD_OUT + count <= last else last - n) for n in range(count)
+    ]
+
+
 def evaluate(store: Store, writer: WriterSettings, configs: int, rollouts: int, progress: Progress = silently) -> str:
     """Write the rollouts to `evaluations`, and give their `evaluation_id`. A stored reply is never asked for again."""
     space, settings = store.config_space(), store.settings
-    if not (1 <= configs <= space.size and rollouts >= 1):
-        raise NarrativeError(f"An evaluation takes 1 to {space.size:,} configs, and at least one rollout of each.")
-    # A space too small to reach past the batches lends its last configs instead.
-    last = space.size - 1
-    numbers = [FIRST_HELD_OUT + n if FIRST_HELD_OUT + configs <= last else last - n for n in range(configs)]
-    tasks = [Task(space.config(settings.seed, number), rollout) for number in numbers for rollout in range(rollouts)]
+    if rollouts < 1:
+        raise NarrativeError("An evaluation takes at least one rollout of each config.")
+    held_out = held_out_configs(space, settings.seed, configs)
+    tasks = [Task(config, rollout) for config in held_out for rollout in range(rollouts)]
     commission = None if writer.name == "procedural" else commission_for(store, writer)
     rows = _by_model(store, commission, tasks, progress) if commission else _by_grammar(store, tasks, progress)
     recipe = commission.recipe if commission else None

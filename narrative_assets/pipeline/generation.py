@@ -17,7 +17,8 @@ from narrative_assets.generation.models.asking import Asker
 from narrative_assets.generation.models.exchange import Stop
 from narrative_assets.generation.models.journal import open_journal
 from narrative_assets.generation.models.session import work_through
-from narrative_assets.generation.settings import WriterSettings, with_flags
+from narrative_assets.generation.settings import WriterSettings
+from narrative_assets.pipeline.writers import writer_for
 from narrative_assets.pipeline.commissioning import commission_for, judge_for, judges
 from narrative_assets.pipeline.configs import stored_configs
 from narrative_assets.pipeline.work import Progress, in_chunks, silently
@@ -40,7 +41,7 @@ def generate(
     The writer is that of narrative.toml unless one is given. If a model can answer no more, this raises Stop, having
     stored every attempt made until then.
     """
-    writer = writer or with_flags(store.settings.writer, {})
+    writer = writer or writer_for(store, {})
     with store.lock(f"generations-{batch}"):
         configs = stored_configs(store, batch)[:count]
         if writer.name == "procedural":

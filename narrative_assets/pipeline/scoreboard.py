@@ -69,7 +69,15 @@ def table(store: Store, evaluation_ids: Sequence[str]) -> list[list[str]]:
     columns = [figures(store, name) for name in evaluation_ids]
     heading = ["metric", *(f"{column[0].model} ({column[0].mode})" for column in columns), "target"]
     rows = zip(*columns, strict=True)
-    return [heading, *([row[0].metric, *map(_shown, row), f"{row[0].target or ''}"] for row in rows)]
+    return [heading, *([row[0].metric, *map(shown, row), f"{row[0].target or ''}"] for row in rows)]
+
+
+def gain(store: Store, evaluation_id: str, over: str) -> Figure:
+    """How far one evaluation's mean reward is above another's, config by config."""
+    new, old = (store.read(EVALUATIONS, name).drop_nulls("reward") for name in (evaluation_id, over))
+    pairs = new.join(old.select("config_id", "rollout", before="reward"), on=("config_id", "rollout"))
+    gains = pairs.sort("config_id").with_columns(gain=pl.col("reward") - pl.col("before"))
+    return Figure(evaluation_id, new["model"][0], new["mode"][0], "gain", *_mean(gains, "gain"))
 
 
 def _mean(rows: pl.DataFrame, name: str) -> tuple[float, float | None, float | None]:
@@ -85,7 +93,7 @@ def _mean(rows: pl.DataFrame, name: str) -> tuple[float, float | None, float | N
     return mean, float(low), float(high)
 
 
-def _shown(figure: Figure) -> str:
+def shown(figure: Figure) -> str:
     if figure.value is None:
         return "-"
     if isinstance(figure.value, int) or figure.metric == "tokens_per_accepted":

@@ -91,7 +91,7 @@ def test_without_the_extra_the_command_says_how_to_install_it(monkeypatch):
     from narrative_cli import search
 
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(na.NarrativeError, match=r"pip install 'narrative-assets\[mcp\]'"):
+    with pytest.raises(na.NarrativeError, match=r"pip install '\.\[mcp\]'"):
         search.mcp()
 
 

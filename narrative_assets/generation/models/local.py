@@ -13,6 +13,8 @@ from narrative_assets.generation.settings import WriterSettings
 _LULL = 0.05
 _NEEDED = ("torch", "transformers", "llguidance")
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".model")
+# A checkpoint gains figures once it has been measured, and is the same model still.
+_FIGURES_FILE = "checkpoint.json"
 _SAMPLES, _SAMPLE_BYTES = 256, 65_536
 
 
@@ -22,7 +24,8 @@ def fingerprint(model: str) -> str:
     if not folder.is_dir():
         return model
     digest = hashlib.sha256()
-    for path in sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file()):
+    files = (path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.name != _FIGURES_FILE)
+    for path in sorted(path for path in files if path.is_file()):
         size = path.stat().st_size
         digest.update(f"{path.name} {size}".encode())
         with path.open("rb") as file:
@@ -55,7 +58,7 @@ class LocalModel:
 
     async def _serve(self, group: list[Waiting[Reply | Unanswered]]) -> None:
         if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
-            raise Stop(f"The local writer needs {missing[0]}. Install it with: pip install 'narrative-assets[train]'")
+            raise Stop(f"The local writer needs {missing[0]}. In the project's folder: pip install '.[train]'")
         loop = asyncio.get_running_loop()
 
         def deliver(index: int, result: Reply | Unanswered) -> None:

@@ -1,11 +1,11 @@
-"""Batched decoding with torch. Only the local writer imports this, and only when it has something to write.
+"""Batched decoding with torch. It is imported only when there is something to write.
 
 `generate` would not do: here each reply has its own seed, limit and grammar, is handed over the moment it ends, and
 then leaves the batch.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -41,15 +41,21 @@ class Model:
         size = max(self.network.config.get_text_config().vocab_size, len(self.tokenizer))
         return llguidance.hf.from_tokenizer(self.tokenizer, size, self.ends)
 
+    def prompt(self, messages: Sequence[Any]) -> list[int]:
+        text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def room(self, prompt: list[int], limit: int) -> int:
+        context = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+        return min(limit, context - len(prompt)) if context else limit
+
 
 @dataclass
 class _Row:
     index: int
-    request: Request
     prompt: list[int]
     room: int
-    random: torch.Generator
-    grammar: llguidance.LLMatcher | None
+    grammar: llguidance.LLMatcher | None = None
     written: list[int] = field(default_factory=list)
 
 
@@ -79,27 +85,57 @@ def sample(
     for row in rows:
         if row.room <= 0:
             yield row.index, Unanswered(f"the prompt of {len(row.prompt):,} tokens fills the model's context")
+    randoms = [torch.Generator().manual_seed(request.seed) for request in requests]
+    heat = _TEMPERATURE if temperature is None else temperature
+
+    def draw(live: list[_Row], logits: torch.Tensor) -> list[int]:
+        return [_draw(row, own, heat, randoms[row.index]) for row, own in zip(live, logits.cpu(), strict=True)]
+
     try:
-        live = [row for row in rows if row.room > 0]
-        yield from _decode(model, live, _TEMPERATURE if temperature is None else temperature, closed)
+        for row, ended in _decode(model, [row for row in rows if row.room > 0], draw, closed):
+            yield row.index, _reply(model, row, requests[row.index].max_tokens, ended)
     except torch.OutOfMemoryError as error:
         raise Stop(f"{len(rows)} replies at once do not fit in memory. Lower --concurrency.") from error
 
 
+def continuations(
+    model: Model, prompts: Sequence[list[int]], limit: int, draw: Callable[[torch.Tensor], torch.Tensor]
+) -> list[list[int]]:
+    """The tokens that follow each prompt, for a trainer. `draw` gives a token for each row of logits."""
+    rows = [_Row(index, prompt, model.room(prompt, limit)) for index, prompt in enumerate(prompts)]
+    ended = _decode(model, rows, lambda _, logits: draw(logits).tolist(), threading.Event())
+    return [row.written for row, _ in sorted(ended, key=lambda pair: pair[0].index)]
+
+
+def nucleus(odds: torch.Tensor, top_p: float) -> torch.Tensor:
+    """A token for each row, from the likeliest that together have `top_p` of its odds.
+
+    Sorting the vocabulary costs a small model more than its forward pass, so a token outside is drawn again instead.
+    """
+    tokens, undecided = torch.zeros(len(odds), dtype=torch.long, device=odds.device), torch.arange(len(odds))
+    while len(undecided):
+        totals = odds.cumsum(-1)
+        drawn = torch.searchsorted(totals, torch.rand_like(totals[:, -1:]) * totals[:, -1:], right=True)
+        drawn = drawn.clamp(max=odds.shape[1] - 1)
+        tokens[undecided] = drawn[:, 0]
+        outside = (odds * (odds > odds.gather(1, drawn))).sum(-1) >= top_p
+        odds, undecided = odds[outside], undecided[outside.cpu()]
+    return tokens
+
+
 def _row(model: Model, index: int, request: Request) -> _Row:
-    text = model.tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
-    prompt = model.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-    context = getattr(model.network.config.get_text_config(), "max_position_embeddings", None)
-    room = min(request.max_tokens, context - len(prompt)) if context else request.max_tokens
-    grammar = None
+    prompt, grammar = model.prompt(request.messages), None
     if request.schema is not None:
         rules = llguidance.LLMatcher.grammar_from_json_schema(request.schema, overrides=_JSON_STYLE)
         grammar = llguidance.LLMatcher(model.vocabulary, rules)
-    return _Row(index, request, prompt, room, torch.Generator().manual_seed(request.seed), grammar)
+    return _Row(index, prompt, model.room(prompt, request.max_tokens), grammar)
 
 
 @torch.inference_mode()
-def _decode(model: Model, rows: list[_Row], temperature: float, closed: threading.Event) -> Iterator[tuple[int, Reply]]:
+def _decode(
+    model: Model, rows: list[_Row], draw: Callable[[list[_Row], torch.Tensor], list[int]], closed: threading.Event
+) -> Iterator[tuple[_Row, bool]]:
+    """Each row as it leaves the batch, and whether it came to an end of its own."""
     device, width = model.network.device, max((len(row.prompt) for row in rows), default=0)
     tokens = torch.tensor([[0] * (width - len(row.prompt)) + row.prompt for row in rows], device=device)
     mask = torch.tensor([[0] * (width - len(row.prompt)) + [1] * len(row.prompt) for row in rows], device=device)
@@ -110,11 +146,11 @@ def _decode(model: Model, rows: list[_Row], temperature: float, closed: threadin
             tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
         )
         cache, going = output.cache, []
-        for place, (row, logits) in enumerate(zip(rows, output.logits[:, -1].float().cpu(), strict=True)):
-            row.written.append(_draw(row, logits, temperature))
+        for place, (row, token) in enumerate(zip(rows, draw(rows, output.logits[:, -1].float()), strict=True)):
+            row.written.append(token)
             ended = row.written[-1] in model.ends or (row.grammar is not None and row.grammar.is_stopped())
             if ended or len(row.written) >= row.room:
-                yield row.index, _reply(model, row, ended)
+                yield row, ended
             else:
                 going.append(place)
         if going and len(going) < len(rows):
@@ -126,7 +162,7 @@ def _decode(model: Model, rows: list[_Row], temperature: float, closed: threadin
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
 
 
-def _draw(row: _Row, logits: torch.Tensor, temperature: float) -> int:
+def _draw(row: _Row, logits: torch.Tensor, temperature: float, random: torch.Generator) -> int:
     if row.grammar is not None:
         allowed = torch.frombuffer(bytearray(row.grammar.compute_logit_bias()), dtype=torch.uint8)
         logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
@@ -135,13 +171,13 @@ def _draw(row: _Row, logits: torch.Tensor, temperature: float) -> int:
     else:
         odds = ((logits - logits.max()) / temperature).exp()
         likely = (odds >= _MIN_P).nonzero()[:, 0]
-        token = int(likely[torch.multinomial(odds[likely], 1, generator=row.random)])
+        token = int(likely[torch.multinomial(odds[likely], 1, generator=random)])
     if row.grammar is not None and not row.grammar.consume_token(token):
         raise Stop(f"The model cannot be held to the schema ({row.grammar.get_error()[:200]}). Set structured = false.")
     return token
 
 
-def _reply(model: Model, row: _Row, ended: bool) -> Reply:
-    text, limit = model.tokenizer.decode(row.written, skip_special_tokens=True), row.request.max_tokens
+def _reply(model: Model, row: _Row, limit: int, ended: bool) -> Reply:
+    text = model.tokenizer.decode(row.written, skip_special_tokens=True)
     error = None if ended else cut_off(limit)
     return Reply("ok" if ended else "truncated", text, limit, error, len(row.prompt), len(row.written))

@@ -1,0 +1,112 @@
+"""What a generator trains on: drafts for the warm start, and prompts to reinforce on. No held-out config is in either."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count, islice
+from typing import Any, TypeAlias
+
+import msgspec
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.export import chats
+from narrative_assets.export.selection import Selection
+from narrative_assets.generation import procedural
+from narrative_assets.generation.catalogues import Catalogue
+from narrative_assets.generation.configs import Config
+from narrative_assets.generation.prompts import Messages, messages_for, turn
+from narrative_assets.pipeline.evaluation import held_out_configs
+from narrative_assets.pipeline.rewarding import prompt_row
+from narrative_assets.pipeline.work import in_chunks, silently
+from narrative_assets.store.files import write_bytes
+from narrative_assets.store.home import Store
+from narrative_assets.storyworld.drafts.compiler import parse_draft
+from narrative_assets.storyworld.drafts.schema import draft_json
+from narrative_assets.storyworld.model import content_id
+from training.generator.renaming import with_plain_ids
+from training.generator.settings import GeneratorSettings
+from training.runs import Run
+
+GeneratorRun: TypeAlias = Run[GeneratorSettings]
+
+_FILE = "examples.json"
+
+
+class Examples(msgspec.Struct, frozen=True):
+    """The last turn of a conversation is its draft. The first `from_corpus` of them are the corpus's."""
+
+    conversations: list[Messages]
+    from_corpus: int
+    prompts: list[dict[str, Any]]
+
+    @property
+    def drafts(self) -> list[str]:
+        return [conversation[-1]["content"] for conversation in self.conversations]
+
+
+def environment_of(run: GeneratorRun) -> Store:
+    """The run's store, but with the configs of `[environment]`."""
+    ranges = msgspec.structs.asdict(run.settings.environment)
+    del ranges["num_examples"]
+    seed, settings = ranges.pop("seed"), run.store.settings
+    configs = msgspec.structs.replace(settings.configs, **ranges)
+    return replace(run.store, settings=msgspec.structs.replace(settings, seed=seed, configs=configs))
+
+
+def gather(run: GeneratorRun) -> Examples:
+    settings, store = run.settings, environment_of(run)
+    space, seed = store.config_space(), store.settings.seed
+    held_out = {
+        messages_for(config)[-1]["content"] for config in held_out_configs(space, seed, settings.evaluation.configs)
+    }
+    numbered = (space.config(seed, number) for number in count())
+    configs = (config for config in numbered if messages_for(config)[-1]["content"] not in held_out)
+    asked = settings.environment.num_examples + settings.logging.eval_examples
+    prompts = [prompt_row(config) for config in islice(configs, asked)]
+
+    # A model from scratch learns its tokens from the drafts, so it needs them even without a warm start.
+    wanted = settings.data.examples if settings.warm_start.num_train_epochs or not settings.base_model else 0
+    conversations = list(islice((each for each in _of_corpus(run) if each[-2]["content"] not in held_out), wanted))
+    from_corpus = len(conversations)
+    if settings.data.top_up:
+        write, missing = partial(_written, seed, space.catalogue), list(islice(configs, wanted - from_corpus))
+        for chunk in in_chunks(write, missing, store.settings.workers, run.observer.progress):
+            conversations += chunk
+    if wanted and not conversations:
+        raise NarrativeError(
+            "The corpus's train split has no accepted draft of the environment's sizes. "
+            "Make some with `narrative run`, or set data.top_up=true."
+        )
+    if not settings.base_model:
+        conversations = [[*each[:-1], turn("assistant", _plain(each[-1]["content"]))] for each in conversations]
+    examples = Examples(conversations, from_corpus, prompts)
+    write_bytes(run.folder / _FILE, data := msgspec.json.encode(examples))
+    run.set_data_version(content_id(data))
+    return examples
+
+
+def gathered(run: GeneratorRun) -> Examples:
+    try:
+        return msgspec.json.decode((run.folder / _FILE).read_bytes(), type=Examples)
+    except (OSError, msgspec.MsgspecError) as error:
+        raise NarrativeError(f"Cannot read {run.folder / _FILE} ({error}). Train again with --restart.") from None
+
+
+def _of_corpus(run: GeneratorRun) -> Iterator[Messages]:
+    sizes, where = run.settings.environment, run.settings.data.where or "true"
+    fitting = (
+        f"SELECT config_id FROM configs WHERE characters BETWEEN {sizes.min_characters} AND {sizes.max_characters}"
+        f" AND encounters BETWEEN {sizes.min_encounters} AND {sizes.max_encounters}"
+    )
+    selection = Selection("train", f"config_id IN ({fitting}) AND ({where}\n)", ("text",))
+    for piece in chats.sft().pieces(run.store, selection, silently):
+        yield from piece.rows["messages"].to_list()
+
+
+def _written(seed: int, catalogue: Catalogue, configs: Sequence[Config]) -> list[Messages]:
+    drafts = (draft_json(procedural.write_draft(config, seed, catalogue)) for config in configs)
+    return [[*messages_for(config), turn("assistant", draft)] for config, draft in zip(configs, drafts, strict=True)]
+
+
+def _plain(draft: str) -> str:
+    return draft_json(with_plain_ids(parse_draft(msgspec.json.decode(draft))))

@@ -1,0 +1,97 @@
+"""GRPO or CISPO against the judge, through TRL."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import datasets
+import torch
+import trl
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.models.sampling import Model, continuations, nucleus
+from narrative_assets.generation.prompts import Messages
+from narrative_assets.pipeline.rewarding import verdicts
+from training.devices import set_up
+from training.generator import fitting
+from training.generator.examples import GeneratorRun, gathered
+from training.generator.settings import GeneratorSettings
+
+STAGE = "reinforced"
+
+
+def train(run: GeneratorRun) -> None:
+    settings, own, device = run.settings, run.settings.training, set_up(run.settings)
+    model, prompts = fitting.starting_model(run, STAGE, device), gathered(run).prompts
+    aside, by_vllm = prompts[settings.environment.num_examples :], settings.inference.engine == "vllm"
+
+    def reward(completions: Any, brief: Any, log_metric: Callable[[str, float], None], **_: Any) -> list[float]:
+        found = verdicts(completions, brief, run.store.settings.rubric)
+        log_metric("accepted", fmean(verdict.accepted for verdict in found))
+        for name in found[0].scores:
+            log_metric(name, fmean(verdict.scores[name] for verdict in found))
+        return [verdict.reward for verdict in found]
+
+    config = trl.GRPOConfig(
+        **fitting.arguments(run, device, own.batch_size, own.per_device_train_batch_size),
+        max_steps=own.num_iterations,
+        learning_rate=own.learning_rate,
+        warmup_steps=own.warmup_steps,
+        loss_type=own.algorithm,
+        epsilon=own.clip_range,
+        epsilon_high=own.weight_cap if own.algorithm == "cispo" else own.clip_range,
+        beta=own.kl_coef,
+        num_generations=own.group_size,
+        num_iterations=own.steps_per_batch,
+        temperature=own.temperature,
+        top_p=own.top_p,
+        max_completion_length=own.max_tokens,
+        num_generations_eval=1,
+        per_device_eval_batch_size=own.batch_size // settings.processes,
+        eval_strategy="steps" if aside else "no",
+        eval_steps=settings.logging.eval_interval,
+        logging_steps=settings.logging.log_interval,
+        save_steps=settings.logging.save_interval,
+        use_vllm=by_vllm,
+        vllm_mode="colocate",
+        vllm_tensor_parallel_size=settings.inference.tensor_parallel_size,
+        vllm_gpu_memory_utilization=settings.inference.gpu_memory_utilization,
+        vllm_max_model_length=settings.inference.max_model_len,
+    )
+    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    trainer = trl.GRPOTrainer(
+        model.network,
+        reward,
+        config,
+        train_dataset=datasets.Dataset.from_list(prompts[: settings.environment.num_examples]),
+        eval_dataset=datasets.Dataset.from_list(aside) if aside else None,
+        processing_class=model.tokenizer,
+        rollout_func=None if by_vllm else partial(_roll_out, model, settings),
+    )
+    fitting.fit(run, STAGE, trainer)
+
+
+def _roll_out(model: Model, settings: GeneratorSettings, chats: list[Messages], trainer: Any) -> dict[str, Any]:
+    """`generate` keeps a reply that has ended in its batch until the longest has. The writer's decoder does not."""
+    own, prompts = settings.training, [model.prompt(chat) for chat in chats]
+    longest = max(prompts, key=len)
+    limit = min(own.max_tokens, model.room(longest, settings.inference.max_model_len - len(longest)))
+    if limit < 1:
+        raise NarrativeError(f"A prompt of {len(longest):,} tokens fills the context. Raise inference.max_model_len.")
+
+    def draw(logits: torch.Tensor) -> torch.Tensor:
+        odds = (logits / own.temperature).softmax(-1)
+        if not odds.isfinite().all():
+            raise NarrativeError(
+                f"Training stopped after step {trainer.state.global_step} of {STAGE}, where the model's odds are not "
+                "finite. Try a lower learning rate."
+            )
+        return nucleus(odds, own.top_p)
+
+    training = model.network.training
+    model.network.eval()
+    replies = continuations(model, prompts, limit, draw)
+    model.network.train(training)
+    return {"prompt_ids": prompts, "completion_ids": replies, "logprobs": None}

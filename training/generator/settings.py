@@ -1,0 +1,165 @@
+"""The generator's settings. Their defaults are the `gpu` preset."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
+
+_Temperature = Annotated[float, Meta(gt=0, le=2)]
+
+
+class Environment(Section, frozen=True, kw_only=True):
+    num_examples: Annotated[Count, about("Prompts to reinforce on.")] = 1000
+    min_characters: Count = 2
+    max_characters: Count = 5
+    min_encounters: Count = 10
+    max_encounters: Count = 30
+    seed: Annotated[Natural, about("Numbers the configs: those to train on, and those held out.")] = 42
+
+
+class Data(Section, frozen=True, kw_only=True):
+    examples: Annotated[Count, about("The most drafts to take from the corpus's train split.")] = 10_000
+    where: Annotated[str, about("A condition in SQL on them, as `narrative export --where` takes.")] = ""
+    top_up: Annotated[bool, about("Have the procedural writer make up what the corpus lacks.")] = False
+
+
+class Scratch(Section, frozen=True, kw_only=True):
+    vocabulary: Annotated[int, Meta(ge=300, le=200_000)] = 5000
+    layers: Count = 3
+    width: Count = 128
+    heads: Count = 4
+
+    def __post_init__(self) -> None:
+        if self.width % (2 * self.heads):
+            raise ValueError(f"width must be a multiple of twice the heads, {2 * self.heads}")
+
+
+class Lora(Section, frozen=True, kw_only=True):
+    rank: Annotated[Natural, about("0 trains all of the base model's weights.")] = 16
+    alpha: Positive = 32.0
+
+
+class WarmStart(Section, frozen=True, kw_only=True):
+    num_train_epochs: Annotated[NonNegative, about("Passes over the drafts. 0 skips the warm start.")] = 3.0
+    max_steps: Annotated[Count, about("It stops here, if the passes take longer.")] = 1000
+    batch_size: Annotated[Count, about("Drafts in a step, over all processes.")] = 16
+    per_device_train_batch_size: Count = 4
+    learning_rate: Positive = 1e-4
+    warmup_steps: Natural = 50
+    log_interval: Count = 10
+    eval_interval: Count = 100
+    save_interval: Count = 500
+
+
+class Training(Section, frozen=True, kw_only=True):
+    algorithm: Literal["cispo", "grpo"] = "cispo"
+    num_iterations: Annotated[Natural, about("Steps. 0 skips reinforcement.")] = 100
+    batch_size: Annotated[Count, about("Replies in a step, over all processes.")] = 16
+    group_size: Annotated[int, Meta(ge=2, le=1024), about("Replies to one prompt, which are compared.")] = 8
+    per_device_train_batch_size: Count = 4
+    steps_per_batch: Annotated[Count, about("Steps on each batch of replies. Clipping acts from the second.")] = 1
+    learning_rate: Positive = 1e-5
+    warmup_steps: Natural = 100
+    temperature: _Temperature = 0.8
+    top_p: Annotated[float, Meta(gt=0, le=1)] = 0.95
+    max_tokens: Annotated[Count, about("The limit on a reply, here and in the evaluation.")] = 8000
+    kl_coef: Annotated[NonNegative, about("The penalty for leaving the warm start.")] = 0.05
+    clip_range: Annotated[Positive, about("GRPO keeps its ratio this close to 1.")] = 0.2
+    weight_cap: Annotated[float, Meta(ge=1, le=1e6), about("CISPO's cap on the importance weight.")] = 5.0
+
+
+class Inference(Section, frozen=True, kw_only=True):
+    engine: Annotated[Literal["writer", "vllm"], about("`writer` is the local writer's decoder, or `vllm`.")] = "writer"
+    max_model_len: Annotated[Count, about("The longest prompt and reply together. Longer drafts are left out.")] = (
+        16_000
+    )
+    tensor_parallel_size: Annotated[Count, about("For vLLM.")] = 1
+    gpu_memory_utilization: Annotated[Share, about("For vLLM.")] = 0.8
+
+
+class Logging(Section, frozen=True, kw_only=True):
+    log_interval: Annotated[Count, about("In steps of reinforcement, as are the next two.")] = 10
+    eval_interval: Count = 100
+    save_interval: Count = 500
+    eval_examples: Annotated[Natural, about("Drafts and prompts set aside to evaluate on during training.")] = 16
+
+
+class Evaluation(Section, frozen=True, kw_only=True):
+    configs: Annotated[int, Meta(ge=2, le=100_000), about("Held-out configs for each checkpoint.")] = 200
+    batch_size: Annotated[int, Meta(ge=1, le=1024), about("Replies written at once.")] = 8
+
+
+class GeneratorSettings(RunSettings, frozen=True, kw_only=True):
+    base_model: Annotated[str, about("A Hugging Face name or a folder. Empty builds the model of [scratch].")] = (
+        "meta-llama/Llama-3.1-8B-Instruct"
+    )
+    processes: Annotated[Count, about("Processes that train together, one for each GPU.")] = 1
+    output_dir: Annotated[str, about("A folder that gets a copy of the result. Empty keeps it in the store alone.")] = (
+        ""
+    )
+    project_name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$"), about("Begins the name of that copy.")] = "sweepweave"
+    environment: Environment = Environment()
+    data: Data = Data()
+    scratch: Scratch = Scratch()
+    lora: Lora = Lora()
+    warm_start: WarmStart = WarmStart()
+    training: Training = Training()
+    inference: Inference = Inference()
+    logging: Logging = Logging()
+    evaluation: Evaluation = Evaluation()
+
+    def __post_init__(self) -> None:
+        for name, stage in (("warm_start", self.warm_start), ("training", self.training)):
+            if stage.batch_size % (at_once := stage.per_device_train_batch_size * self.processes):
+                raise ValueError(
+                    f"{name}.batch_size must be a multiple of per_device_train_batch_size times processes, {at_once}"
+                )
+        if self.training.batch_size % self.training.group_size:
+            raise ValueError(f"training.batch_size must be a multiple of group_size, {self.training.group_size}")
+        if self.environment.num_examples < (prompts := self.training.batch_size // self.training.group_size):
+            raise ValueError(f"environment.num_examples must be at least the {prompts} prompts of one step")
+
+
+_CPU = GeneratorSettings(
+    base_model="",
+    environment=Environment(min_encounters=5, max_encounters=8),
+    data=Data(examples=8000, top_up=True),
+    warm_start=WarmStart(
+        num_train_epochs=1.0,
+        max_steps=2000,
+        batch_size=4,
+        per_device_train_batch_size=1,
+        learning_rate=6e-3,
+        log_interval=20,
+        eval_interval=200,
+        save_interval=200,
+    ),
+    training=Training(
+        per_device_train_batch_size=1,
+        batch_size=32,
+        num_iterations=50,
+        learning_rate=2e-4,
+        warmup_steps=3,
+        max_tokens=1100,
+        kl_coef=0.0,
+    ),
+    inference=Inference(max_model_len=1200),
+    logging=Logging(log_interval=1, eval_interval=25, save_interval=5),
+    evaluation=Evaluation(configs=256, batch_size=64),
+)
+_SMOKE = replace(
+    _CPU,
+    environment=Environment(num_examples=8, min_encounters=5, max_encounters=5),
+    data=Data(examples=40, top_up=True),
+    scratch=Scratch(vocabulary=1000, layers=1, width=32, heads=2),
+    warm_start=replace(
+        _CPU.warm_start, max_steps=12, batch_size=2, warmup_steps=2, log_interval=1, eval_interval=6, save_interval=4
+    ),
+    training=replace(_CPU.training, num_iterations=4, batch_size=4, group_size=2, warmup_steps=0, max_tokens=24),
+    inference=Inference(max_model_len=2000),
+    logging=Logging(log_interval=1, eval_interval=4, save_interval=2, eval_examples=2),
+    evaluation=Evaluation(configs=4),
+)
+PRESETS = {"smoke": _SMOKE, "cpu": _CPU, "gpu": GeneratorSettings()}
