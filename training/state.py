@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from narrative_assets.errors import NarrativeError
 
@@ -61,6 +61,13 @@ def load_state(path: Path) -> Any:
         return value
 
     return unpacked(json.loads(tensors["outline"].numpy().tobytes()))
+
+
+def load_weights(network: torch.nn.Module, path: Path) -> None:
+    try:
+        network.load_state_dict(load_file(path))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise NarrativeError(f"Cannot read {path} ({error}). Restore it from a copy.") from None
 
 
 def random_state(device: torch.device) -> dict[str, Any]:

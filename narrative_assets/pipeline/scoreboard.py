@@ -86,11 +86,15 @@ def _mean(rows: pl.DataFrame, name: str) -> tuple[float, float | None, float | N
     mean = float(means.mean())
     if name in _RATES:
         return mean, *wilson_interval(mean * len(means), len(means))
-    if len(means) < 2:
-        return mean, None, None
-    random = np.random.default_rng(0)
-    low, high = np.quantile([random.choice(means, len(means)).mean() for _ in range(_RESAMPLES)], [0.025, 0.975])
-    return mean, float(low), float(high)
+    return (mean, None, None) if len(means) < 2 else (mean, *bootstrap_interval(means.tolist()))
+
+
+def bootstrap_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% interval of their mean."""
+    random, drawn_from = np.random.default_rng(0), np.array(values)
+    means = [random.choice(drawn_from, len(values)).mean() for _ in range(_RESAMPLES)]
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
 
 
 def shown(figure: Figure) -> str:

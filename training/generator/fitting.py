@@ -12,6 +12,7 @@ import transformers
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.models.sampling import Model
+from training import language_models
 from training.checkpoints import latest_of_each_stage
 from training.generator import network
 from training.generator.examples import GeneratorRun
@@ -26,7 +27,7 @@ datasets.disable_progress_bars()
 def starting_model(run: GeneratorRun, stage: str, device: torch.device) -> Model:
     """The result of the stage before, which also is the reference of the KL penalty."""
     earlier = [each for each in latest_of_each_stage(run.folder) if each.metadata.stage != stage]
-    return network.load(str(earlier[-1].path), device)
+    return language_models.load(str(earlier[-1].path), device)
 
 
 def arguments(run: GeneratorRun, device: torch.device, batch_size: int, per_device: int) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def arguments(run: GeneratorRun, device: torch.device, batch_size: int, per_devi
         "output_dir": str(run.folder / ".trainer"),
         "seed": settings.seed,
         "use_cpu": device.type == "cpu",
-        "bf16": network.in_bfloat16(device),
+        "bf16": language_models.in_bfloat16(device),
         "activation_checkpointing": device.type != "cpu" and bool(settings.base_model),
         "per_device_train_batch_size": per_device,
         "gradient_accumulation_steps": batch_size // (per_device * settings.processes),

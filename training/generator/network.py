@@ -4,13 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import peft
 import torch
 import transformers
 
-from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.models.sampling import Model
 from narrative_assets.pipeline.writers import HABITS_FILE, Habits
+from training import language_models
 from training.generator.examples import Examples, GeneratorRun, environment_of
 from training.generator.settings import GeneratorSettings
 from training.generator.vocabulary import train_tokenizer
@@ -23,49 +22,17 @@ _PLAIN_TEMPLATE = (
     "{% if add_generation_prompt %}assistant:\n{% endif %}"
 )
 
-transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-
 
 def untrained(run: GeneratorRun, examples: Examples, device: torch.device) -> Model:
     settings = run.settings
     if not settings.base_model:
         return _from_scratch(run, examples)
-    folder = Path(settings.base_model).expanduser()
-    model = load(str(folder.resolve()) if folder.is_dir() else settings.base_model, device)
+    model = language_models.load(settings.base_model, device)
     if model.tokenizer.pad_token is None:
         model.tokenizer.pad_token = model.tokenizer.eos_token
     # A model that was never tuned for chat has none, and learns this one in the warm start.
     model.tokenizer.chat_template = model.tokenizer.chat_template or _PLAIN_TEMPLATE
-    if not settings.lora.rank or isinstance(model.network, peft.PeftModel):
-        return model
-    lora = peft.LoraConfig(
-        r=settings.lora.rank,
-        lora_alpha=settings.lora.alpha,
-        target_modules="all-linear",
-        task_type="CAUSAL_LM",  # type: ignore[arg-type]
-    )
-    return Model(peft.get_peft_model(model.network, lora), model.tokenizer)
-
-
-def load(name: str, device: torch.device) -> Model:
-    """Ready to be trained. A folder with an adapter brings its base model."""
-    dtype = torch.bfloat16 if in_bfloat16(device) else torch.float32
-    try:
-        if (Path(name) / peft.utils.CONFIG_NAME).exists():
-            base = peft.PeftConfig.from_pretrained(name).base_model_name_or_path
-            frozen = transformers.AutoModelForCausalLM.from_pretrained(str(base), dtype=dtype)
-            network: Any = peft.PeftModel.from_pretrained(frozen, name, is_trainable=True)
-        else:
-            network = transformers.AutoModelForCausalLM.from_pretrained(
-                name, dtype="auto" if dtype != torch.float32 else dtype
-            )
-        return Model(network, transformers.AutoTokenizer.from_pretrained(name))
-    except (OSError, ValueError, ImportError) as error:
-        raise NarrativeError(f"Cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error
-
-
-def in_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported()
+    return language_models.with_lora(model, settings.lora.rank, settings.lora.alpha) if settings.lora.rank else model
 
 
 def save(model: Model, settings: GeneratorSettings, folder: Path) -> None:

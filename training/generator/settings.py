@@ -38,7 +38,7 @@ class Scratch(Section, frozen=True, kw_only=True):
 
 class Lora(Section, frozen=True, kw_only=True):
     rank: Annotated[Natural, about("0 trains all of the base model's weights.")] = 16
-    alpha: Positive = 32.0
+    alpha: Count = 32
 
 
 class WarmStart(Section, frozen=True, kw_only=True):

@@ -51,7 +51,7 @@ class Model:
 
 
 @dataclass
-class _Row:
+class Row:
     index: int
     prompt: list[int]
     room: int
@@ -88,11 +88,11 @@ def sample(
     randoms = [torch.Generator().manual_seed(request.seed) for request in requests]
     heat = _TEMPERATURE if temperature is None else temperature
 
-    def draw(live: list[_Row], logits: torch.Tensor) -> list[int]:
-        return [_draw(row, own, heat, randoms[row.index]) for row, own in zip(live, logits.cpu(), strict=True)]
+    def draw(live: list[Row], logits: torch.Tensor) -> list[int]:
+        return [draw_token(row, own, heat, randoms[row.index]) for row, own in zip(live, logits.cpu(), strict=True)]
 
     try:
-        for row, ended in _decode(model, [row for row in rows if row.room > 0], draw, closed):
+        for row, ended in decode(model, [row for row in rows if row.room > 0], draw, closed):
             yield row.index, _reply(model, row, requests[row.index].max_tokens, ended)
     except torch.OutOfMemoryError as error:
         raise Stop(f"{len(rows)} replies at once do not fit in memory. Lower --concurrency.") from error
@@ -102,8 +102,8 @@ def continuations(
     model: Model, prompts: Sequence[list[int]], limit: int, draw: Callable[[torch.Tensor], torch.Tensor]
 ) -> list[list[int]]:
     """The tokens that follow each prompt, for a trainer. `draw` gives a token for each row of logits."""
-    rows = [_Row(index, prompt, model.room(prompt, limit)) for index, prompt in enumerate(prompts)]
-    ended = _decode(model, rows, lambda _, logits: draw(logits).tolist(), threading.Event())
+    rows = [Row(index, prompt, model.room(prompt, limit)) for index, prompt in enumerate(prompts)]
+    ended = decode(model, rows, lambda _, logits: draw(logits).tolist())
     return [row.written for row, _ in sorted(ended, key=lambda pair: pair[0].index)]
 
 
@@ -123,24 +123,31 @@ def nucleus(odds: torch.Tensor, top_p: float) -> torch.Tensor:
     return tokens
 
 
-def _row(model: Model, index: int, request: Request) -> _Row:
+def _row(model: Model, index: int, request: Request) -> Row:
     prompt, grammar = model.prompt(request.messages), None
     if request.schema is not None:
         rules = llguidance.LLMatcher.grammar_from_json_schema(request.schema, overrides=_JSON_STYLE)
         grammar = llguidance.LLMatcher(model.vocabulary, rules)
-    return _Row(index, prompt, model.room(prompt, request.max_tokens), grammar)
+    return Row(index, prompt, model.room(prompt, request.max_tokens), grammar)
 
 
 @torch.inference_mode()
-def _decode(
-    model: Model, rows: list[_Row], draw: Callable[[list[_Row], torch.Tensor], list[int]], closed: threading.Event
-) -> Iterator[tuple[_Row, bool]]:
+def decode(
+    model: Model,
+    rows: list[Row],
+    draw: Callable[[list[Row], torch.Tensor], list[int]],
+    closed: threading.Event | None = None,
+) -> Iterator[tuple[Row, bool]]:
     """Each row as it leaves the batch, and whether it came to an end of its own."""
     device, width = model.network.device, max((len(row.prompt) for row in rows), default=0)
     tokens = torch.tensor([[0] * (width - len(row.prompt)) + row.prompt for row in rows], device=device)
     mask = torch.tensor([[0] * (width - len(row.prompt)) + [1] * len(row.prompt) for row in rows], device=device)
     cache = None
-    while rows and not closed.is_set():
+    if len(rows) > 1 and width > 1 and all(row.prompt == rows[0].prompt for row in rows):
+        cache = model.network(tokens[:1, :-1], use_cache=True, logits_to_keep=1).cache
+        cache.reorder_cache(tokens.new_zeros(len(rows)))
+        tokens = tokens[:, -1:]
+    while rows and not (closed and closed.is_set()):
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
         output = model.network(
             tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
@@ -162,7 +169,7 @@ def _decode(
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
 
 
-def _draw(row: _Row, logits: torch.Tensor, temperature: float, random: torch.Generator) -> int:
+def draw_token(row: Row, logits: torch.Tensor, temperature: float, random: torch.Generator) -> int:
     if row.grammar is not None:
         allowed = torch.frombuffer(bytearray(row.grammar.compute_logit_bias()), dtype=torch.uint8)
         logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
@@ -177,7 +184,7 @@ def _draw(row: _Row, logits: torch.Tensor, temperature: float, random: torch.Gen
     return token
 
 
-def _reply(model: Model, row: _Row, limit: int, ended: bool) -> Reply:
+def _reply(model: Model, row: Row, limit: int, ended: bool) -> Reply:
     text = model.tokenizer.decode(row.written, skip_special_tokens=True)
     error = None if ended else cut_off(limit)
     return Reply("ok" if ended else "truncated", text, limit, error, len(row.prompt), len(row.written))

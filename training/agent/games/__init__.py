@@ -1,0 +1,1 @@
+"""The games that an agent plays, behind one reset/step interface."""

@@ -1,0 +1,42 @@
+"""What every game offers an agent."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+IMPOSSIBLE = "That is not possible here."
+
+
+class View(Struct, frozen=True):
+    """`score` is the share of the best possible score. `feedback` is what came of the last command."""
+
+    goal: str
+    scene: str
+    inventory: str
+    feedback: str
+    commands: tuple[str, ...]
+    score: float = 0.0
+    done: bool = False
+    won: bool = False
+
+    def matching(self, command: str) -> str | None:
+        """The possible command that this one is, but for case and spacing."""
+        asked = command.lower().split()
+        return next((each for each in self.commands if each.lower().split() == asked), None)
+
+
+class Game(Protocol):
+    """Games of one `family` share a world, so their results are not independent."""
+
+    name: str
+    kind: str
+    level: str
+    family: str
+
+    def reset(self) -> View: ...
+
+    def step(self, command: str) -> View:
+        """A command that is not among the possible ones changes nothing."""
+
+    def walkthrough(self) -> tuple[str, ...]:
+        """Commands that reach the best possible score."""

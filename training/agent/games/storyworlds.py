@@ -1,0 +1,79 @@
+"""A world of the corpus as a game, in which the goal is one of its endings."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import polars as pl
+from msgspec.structs import replace
+
+from narrative_assets.engine.game import Game as Play
+from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
+from narrative_assets.pipeline.work import silently
+from narrative_assets.reading import load
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema.worlds import DOCUMENTS, ENDINGS
+from narrative_assets.storyworld.scripts import plain_text
+from training.agent.games.interface import IMPOSSIBLE, View
+
+LEVELS = ("likely", "rare")
+# Random play reaches a likely ending at least this often.
+_LIKELY = 0.2
+
+_world = lru_cache(maxsize=1024)(load)
+
+
+class StoryGame:
+    """The score is 1 at the named ending, where the witness leads, and 0 anywhere else."""
+
+    kind = "storyworld"
+
+    def __init__(self, world_id: str, document: bytes, ending: str, odds: float, witness: tuple[str, ...]) -> None:
+        self.name, self.family, self.level = f"{world_id}/{ending}", world_id, LEVELS[odds < _LIKELY]
+        self._document, self._ending, self._witness = document, ending, witness
+
+    def reset(self) -> View:
+        world = _world(self._document)
+        ending = next(each for each in world.encounters if each.id == self._ending)
+        self._goal = f"Reach the ending “{ending.title or ending.id}”.\n{plain_text(ending.text)}".strip()
+        self._play = Play(world)
+        return self._look("")
+
+    def step(self, command: str) -> View:
+        if (known := self._view.matching(command)) is None:
+            return replace(self._view, feedback=IMPOSSIBLE)
+        return self._look(self._play.choose(self._play.open_options[self._view.commands.index(known)]).text)
+
+    def walkthrough(self) -> tuple[str, ...]:
+        view, commands = self.reset(), []
+        for option in self._witness:
+            commands.append(view.commands[self._play.open_options.index(option)])
+            view = self.step(commands[-1])
+        return tuple(commands)
+
+    def _look(self, feedback: str) -> View:
+        play = self._play
+        texts = [" ".join(play.option_text(option).split()) for option in play.open_options]
+        lowered = [text.lower() for text in texts]
+        commands = tuple(
+            text if text and lowered.count(text.lower()) == 1 else f"{text} ({number})".strip()
+            for number, text in enumerate(texts, 1)
+        )
+        won = play.stopped == "ending" and play.encounter == self._ending
+        scene = f"{play.title}\n{play.text}".strip()
+        self._view = View(self._goal, scene, "", feedback, commands, float(won), play.stopped is not None, won)
+        return self._view
+
+
+def story_games(store: Store, held_out: bool, most_worlds: int) -> Iterator[StoryGame]:
+    """One for each ending of the accepted worlds of the train split, or else of the other splits."""
+    selection = Selection(where=f"split {'<>' if held_out else '='} 'train'")
+    for batch, selected in selected_worlds(store, selection, silently):
+        worlds, most_worlds = selected.head(most_worlds), most_worlds - selected.height
+        rows = store.read(DOCUMENTS, batch, "world_id", "document", where=of_worlds(worlds))
+        documents = {name: document.encode() for name, document in rows.iter_rows()}
+        wanted = of_worlds(worlds) & (pl.col("kind") == "ending") & (pl.col("witness").list.len() > 0)
+        endings = store.read(ENDINGS, batch, "world_id", "encounter", "probability", "witness", where=wanted)
+        for name, ending, odds, witness in endings.iter_rows():
+            yield StoryGame(name, documents[name], ending, odds, tuple(witness))
+        if most_worlds <= 0:
+            return

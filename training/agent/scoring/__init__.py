@@ -1,0 +1,1 @@
+"""How alternatives are scored: their predictions, and the credit for what followed."""

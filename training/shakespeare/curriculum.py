@@ -1,0 +1,59 @@
+"""Six phases of rising corruption. Each weighs the reward's levels its own way, and the next opens on evidence."""
+
+from collections import deque
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from training.shakespeare.settings import CurriculumSettings
+
+
+class Phase(NamedTuple):
+    """`weights` are those of n-grams, words, phrases, reconstruction and confidence."""
+
+    focus: str
+    corruption: float
+    weights: tuple[float, float, float, float, float]
+
+
+PHASES = (
+    Phase("bigrams", 0.1, (0.06, 0.0, 0.0, 0.6, 0.01)),
+    Phase("words", 0.3, (0.02, 0.04, 0.0, 0.6, 0.01)),
+    Phase("phrases", 0.5, (0.05, 0.1, 0.05, 0.6, 0.01)),
+    Phase("syntax", 0.7, (0.3, 0.4, 0.1, 0.5, 0.01)),
+    Phase("semantic", 0.9, (0.3, 0.8, 0.2, 0.3, 0.01)),
+    Phase("shakespeare", 1.0, (0.4, 1.0, 0.3, 0.0, 0.02)),
+)
+# From here on too little of the text is left to restore, so the evidence is in the words.
+FIRST_JUDGED_BY_WORDS = 3
+_LEAST_SHARE_OF_NEWEST = 0.2
+
+
+class Curriculum:
+    """`phase` is the newest that is open, from 0. Earlier ones are still rehearsed, or the model would forget them."""
+
+    def __init__(self, settings: CurriculumSettings) -> None:
+        self._settings = settings
+        self.phase = 0 if settings.enabled else len(PHASES) - 1
+        self._evidence: deque[float] = deque(maxlen=settings.evidence)
+
+    @property
+    def shares(self) -> list[float]:
+        """How much of a batch each open phase gets."""
+        *earlier, own = self._settings.shares[: self.phase + 1]
+        newest = max(_LEAST_SHARE_OF_NEWEST, own / (own + sum(earlier)))
+        return [*((1 - newest) * share / sum(earlier) for share in earlier), newest]
+
+    def observe(self, gain: float) -> None:
+        """`gain` is how much of the way from copying to perfect a rollout of the newest phase went."""
+        self._evidence.append(gain)
+        enough = len(self._evidence) == self._settings.evidence and self.phase < len(PHASES) - 1
+        if enough and fmean(self._evidence) >= self._settings.thresholds[self.phase] and fmean(self._evidence) > 0:
+            self.phase += 1
+            self._evidence.clear()
+
+    def state(self) -> dict[str, Any]:
+        return {"phase": self.phase, "evidence": list(self._evidence)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.phase = state["phase"]
+        self._evidence = deque(state["evidence"], self._settings.evidence)

@@ -1,0 +1,99 @@
+"""The character model's settings. Their defaults are the `cpu` preset."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
+
+_Six = Meta(min_length=6, max_length=6)
+_Five = Meta(min_length=5, max_length=5)
+
+
+class Shape(Section, frozen=True, kw_only=True):
+    layers: Count = 2
+    width: Count = 128
+    hidden: Annotated[Count, about("The width of a block's feed-forward part.")] = 256
+    heads: Annotated[Count, about("Attention heads, of 16 dimensions each.")] = 2
+    window: Annotated[int, Meta(ge=16, le=4096), about("Characters in a training window, and attention's reach.")] = 48
+
+
+class Grpo(Section, frozen=True, kw_only=True):
+    group_size: Annotated[int, Meta(ge=2, le=4096), about("K: characters drawn and compared at each position.")] = 64
+    batch_size: Annotated[Count, about("Windows in an update.")] = 32
+    batches: Annotated[Count, about("Batches that each agent learns from in a step.")] = 4
+    passes: Annotated[Count, about("Updates on each batch.")] = 1
+    scaling: Annotated[Literal["mean", "deviation"], about("What reconstruction's advantage is divided by.")] = "mean"
+    clip_range: Positive = 0.2
+    learning_rate: Positive = 6e-3
+    weight_decay: NonNegative = 0.02
+
+
+class CurriculumSettings(Section, frozen=True, kw_only=True):
+    enabled: Annotated[bool, about("Off, all six phases are trained from the start.")] = True
+    evidence: Annotated[Count, about("Fresh rollouts of a phase whose mean gain must reach its threshold.")] = 20
+    thresholds: Annotated[tuple[Share, ...], _Five, about("The gain over copying that ends each phase.")] = (
+        0.1,
+        0.15,
+        0.1,
+        0.2,
+        0.3,
+    )
+    shares: Annotated[tuple[Positive, ...], _Six, about("How often each phase is rehearsed, once it is open.")] = (
+        0.04,
+        0.66,
+        0.04,
+        0.02,
+        0.02,
+        0.22,
+    )
+    all_edits: Annotated[Share, about("Windows with swaps, insertions and deletions, beside substitutions.")] = 0.15
+
+
+class SwarmSettings(Section, frozen=True, kw_only=True):
+    temperatures: Annotated[tuple[Positive, ...], Meta(min_length=1), about("One for each agent.")] = (
+        0.8,
+        1.0,
+        1.2,
+        1.4,
+    )
+    exploration: Annotated[tuple[NonNegative, ...], about("Each agent's entropy bonus.")] = (0.05, 0.1, 0.15, 0.2)
+    elite: Annotated[Share, about("The share of each batch's windows that goes to the shared buffer.")] = 0.1
+    buffer_size: Annotated[Count, about("Windows in that buffer.")] = 256
+    replayed: Annotated[Natural, about("Windows from it that join each update.")] = 2
+    dominance: Annotated[Count, about("Steps that an agent must win to share its weights.")] = 2
+    blend: Annotated[Share, about("How far the others then move toward it.")] = 0.5
+
+    def __post_init__(self) -> None:
+        if len(self.temperatures) != len(self.exploration):
+            raise ValueError("temperatures and exploration need one value for each agent")
+
+
+class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
+    text: Annotated[str, about("A text file or URL. Empty takes the prose of the corpus's train split.")] = ""
+    steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 600
+    save_interval: Count = 25
+    sample_characters: Annotated[int, Meta(ge=256, le=10**8), about("Written from noise, to measure it.")] = 51_200
+    model: Shape = Shape()
+    grpo: Grpo = Grpo()
+    curriculum: CurriculumSettings = CurriculumSettings()
+    swarm: SwarmSettings = SwarmSettings()
+
+
+PRESETS = {
+    "smoke": ShakespeareSettings(
+        steps=12,
+        save_interval=4,
+        sample_characters=1024,
+        model=Shape(layers=1, width=32, hidden=32, heads=1, window=16),
+        grpo=Grpo(group_size=8, batch_size=10, batches=1),
+    ),
+    "cpu": ShakespeareSettings(),
+    "gpu": ShakespeareSettings(
+        steps=3000,
+        save_interval=100,
+        model=Shape(layers=6, width=384, hidden=1024, heads=12, window=128),
+        grpo=Grpo(batch_size=128, learning_rate=2e-3),
+        swarm=SwarmSettings(buffer_size=1024, replayed=8),
+    ),
+}

@@ -1,0 +1,155 @@
+"""Agents that learn side by side, from a shared buffer of their best windows and from whichever of them dominates."""
+
+import copy
+import math
+from collections import defaultdict
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from training.shakespeare import emergence
+from training.shakespeare.agent import Agent, Experience, Lesson
+from training.shakespeare.curriculum import FIRST_JUDGED_BY_WORDS, PHASES, Curriculum
+from training.shakespeare.network import Network
+from training.shakespeare.settings import ShakespeareSettings
+from training.shakespeare.statistics import Statistics
+from training.shakespeare.text import Alphabet
+from training.shakespeare.windows import Windows, draw_windows
+
+_PROBED = 4
+
+
+def learning_rate(settings: ShakespeareSettings, share_done: float) -> float:
+    """It rises over the first fiftieth, holds until the middle, and falls to nothing."""
+    return settings.grpo.learning_rate * min(0.1 + 45 * share_done, 1.0, 2 * (1 - share_done))
+
+
+class Swarm:
+    def __init__(self, settings: ShakespeareSettings, statistics: Statistics, alphabet: Alphabet) -> None:
+        self.settings, self._statistics, self._alphabet = settings, statistics, alphabet
+        first = Network(settings.model, alphabet.nothing).to(statistics.codes.device)
+        characters = zip(settings.swarm.temperatures, settings.swarm.exploration, strict=True)
+        self.agents = [Agent(copy.deepcopy(first), settings.grpo, *character) for character in characters]
+        self.curriculum = Curriculum(settings.curriculum)
+        self.buffer: Experience | None = None
+        self.wins, self.shared, self.steps = [0] * len(self.agents), 0, 0
+        # For each phase, the latest of its windows: as it was given, and as it was written.
+        self.samples: dict[int, tuple[str, str]] = {}
+
+    def step(self) -> dict[str, float]:
+        settings, phase, shares = self.settings, self.curriculum.phase, self.curriculum.shares
+        size, figures, merits = settings.grpo.batch_size, defaultdict(list), []
+        windows = None
+        for agent in self.agents:
+            windows = draw_windows(self._statistics, settings, shares, size * settings.grpo.batches, windows)
+            for group in agent.optimizer.param_groups:
+                group["lr"] = learning_rate(settings, self.steps / settings.steps)
+            written, lessons = agent.roll_out(windows), []
+            for start in range(0, len(written), size):
+                rows = slice(start, start + size)
+                lessons.append(agent.learn(self._statistics, windows.rows(rows), written[rows], self._replayed()))
+                self._keep_elite(lessons[-1], windows.phases[rows])
+            merits.append(torch.cat([lesson.merits for lesson in lessons]).mean().item())
+            for found in (*(lesson.figures for lesson in lessons), self._observe(phase, windows, written)):
+                for name, value in found.items():
+                    figures[name].append(value)
+        best = merits.index(max(merits))
+        diversity = self._diversity(windows.rows(slice(_PROBED)), written[:_PROBED])
+        self._credit(best)
+        self.steps += 1
+        return {name: fmean(values) for name, values in figures.items()} | {
+            "curriculum/phase": phase + 1,
+            "curriculum/corruption_level": PHASES[phase].corruption,
+            "swarm/best_agent": best,
+            "swarm/diversity": diversity,
+            "swarm/buffer": len(self.buffer.noisy) if self.buffer else 0,
+            "swarm/times_shared": self.shared,
+        }
+
+    def consensus(self) -> tuple[Network, float]:
+        """The mean of the agents' weights, and of their temperatures. Sharing keeps them close enough for that."""
+        network = copy.deepcopy(self.agents[0].network)
+        states = [agent.network.state_dict() for agent in self.agents]
+        network.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
+        return network, fmean(agent.temperature for agent in self.agents)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "agents": [(agent.network.state_dict(), agent.optimizer.state_dict()) for agent in self.agents],
+            "curriculum": self.curriculum.state(),
+            "buffer": self.buffer and tuple(self.buffer),
+            "counts": (self.wins, self.shared, self.steps),
+            "samples": self.samples,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for agent, (weights, optimizer) in zip(self.agents, state["agents"], strict=True):
+            agent.network.load_state_dict(weights)
+            agent.optimizer.load_state_dict(optimizer)
+        self.curriculum.restore(state["curriculum"])
+        device = self._statistics.codes.device
+        self.buffer = state["buffer"] and Experience(*(each.to(device) for each in state["buffer"]))
+        (self.wins, self.shared, self.steps), self.samples = state["counts"], state["samples"]
+
+    def _replayed(self) -> Experience | None:
+        if self.buffer is None or not self.settings.swarm.replayed:
+            return None
+        return self.buffer.rows(torch.randint(len(self.buffer.noisy), (self.settings.swarm.replayed,)))
+
+    def _keep_elite(self, lesson: Lesson, phases: Tensor) -> None:
+        """A window is ranked against those of its own phase, or the least corrupted ones would be all the elite."""
+        same = (phases[:, None] == phases).float()
+        standing = lesson.merits - same @ lesson.merits / same.sum(1)
+        if count := math.floor(len(phases) * self.settings.swarm.elite + 0.5):
+            elite = lesson.experience.rows(standing.topk(count).indices)
+            kept = elite if self.buffer is None else elite.joined(self.buffer)
+            self.buffer = kept.rows(slice(self.settings.swarm.buffer_size))
+
+    def _credit(self, best: int) -> None:
+        self.wins[best] += 1
+        if self.wins[best] < self.settings.swarm.dominance or len(self.agents) == 1:
+            return
+        leader = list(self.agents[best].network.parameters())
+        with torch.no_grad():
+            for agent in self.agents:
+                for own, leading in zip(agent.network.parameters(), leader, strict=True):
+                    own.lerp_(leading, self.settings.swarm.blend)
+        self.wins, self.shared = [0] * len(self.agents), self.shared + 1
+
+    @torch.no_grad()
+    def _diversity(self, windows: Windows, written: Tensor) -> float:
+        """The Jensen-Shannon divergence of the agents' policies on the same windows, in bits."""
+        logits = [each.network(windows.noisy, windows.conditions, written) / each.temperature for each in self.agents]
+        odds = torch.stack(logits)[..., 1, :].softmax(-1)
+        nats = torch.special.entr(odds.mean(0)).sum(-1) - torch.special.entr(odds).sum(-1).mean(0)
+        return max(0.0, float(nats.mean()) / math.log(2))
+
+    def _observe(self, phase: int, windows: Windows, written: Tensor) -> dict[str, float]:
+        """The figures of a rollout's windows of the newest phase, which are also the curriculum's evidence."""
+        statistics, decode = self._statistics, self._alphabet.decode
+        for each, row in {each: row for row, each in enumerate(windows.phases.tolist())}.items():
+            self.samples[each] = (decode(windows.noisy[row].tolist()), decode(written[row].flatten().tolist()))
+        if not (newest := windows.phases == phase).any():
+            return {}
+        windows, written = windows.rows(newest), written[newest]
+        given, texts = ([decode(row) for row in each.flatten(1).tolist()] for each in (windows.noisy, written))
+        right = emergence.accuracy(written, windows.wanted)
+        valid = emergence.valid_words(texts, statistics.vocabulary)
+        if phase < FIRST_JUDGED_BY_WORDS:
+            gain = emergence.gain(
+                right, emergence.accuracy(emergence.copy_of(windows.noisy, statistics.nothing), windows.wanted)
+            )
+        else:
+            gain = emergence.gain(valid, emergence.valid_words(given, statistics.vocabulary))
+        if phase == self.curriculum.phase:
+            self.curriculum.observe(gain)
+        return {
+            "curriculum/reconstruction_accuracy": right,
+            "curriculum/gain_over_copying": gain,
+            "emergence/unique_bigrams": len({pair for text in texts for pair in pairwise(text)}),
+            "emergence/valid_words": valid,
+            "emergence/shakespeare_phrases": emergence.share_in(emergence.phrases_of(texts), statistics.phrases),
+        }
