@@ -30,8 +30,8 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object per figure.")] = False,
 ) -> None:
     """Measure each model in each mode on the same configs. It fills `evaluations`, and leaves the corpus alone."""
-    from narrative_assets.pipeline.writers import writer_for
     from narrative_assets.pipeline.scoreboard import figures, table
+    from narrative_assets.pipeline.writers import writer_for
     from narrative_assets.store.home import Store
     from narrative_cli.launch import launcher
 

@@ -44,10 +44,10 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the tokens, cost and storage.")] = False,
 ) -> None:
     """Build the corpus through Dagster: configs, stories, verdicts, transitions and the index."""
-    from narrative_assets.pipeline.writers import writer_for
     from narrative_assets.pipeline.configs import batches_for
     from narrative_assets.pipeline.estimate import estimate, unopened
     from narrative_assets.pipeline.goal import steps_toward
+    from narrative_assets.pipeline.writers import writer_for
     from narrative_assets.store.home import Store, default_home
 
     flags = flag.given(

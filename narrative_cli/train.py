@@ -13,18 +13,24 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Preset = Annotated[str, typer.Option(metavar="smoke|cpu|gpu", help="The settings to start from.")]
+ConfigFile = Annotated[Path | None, typer.Option(metavar="FILE", help="TOML settings over the preset's.")]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One setting, over both. Repeatable.")
+]
+CheckpointFlag = Annotated[Path | None, typer.Option(help="Its folder. Left out, the newest finished run's.")]
+AsJson = Annotated[bool, typer.Option("--json", help="The results as one JSON object.")]
+
 
 @app.command()
 def train(
     job: Annotated[str, typer.Argument(metavar="generator|shakespeare|agent", help="What to train.")],
-    preset: Annotated[str, typer.Option(metavar="smoke|cpu|gpu", help="The settings to start from.")] = "cpu",
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="TOML settings over the preset's.")] = None,
-    changes: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One setting, over both. Repeatable.")
-    ] = None,
+    preset: Preset = "cpu",
+    config: ConfigFile = None,
+    changes: Changes = None,
     restart: Annotated[bool, typer.Option("--restart", help="Begin anew, though a run like it is unfinished.")] = False,
     show: Annotated[bool, typer.Option("--show", help="Print the settings as TOML, and train nothing.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="The results as one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train a model, as a Dagster job. After an interruption, the same command goes on from the last checkpoint."""
     import msgspec

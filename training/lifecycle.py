@@ -2,7 +2,7 @@
 
 import importlib.util
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -18,12 +18,16 @@ from training.settings import CIRCUMSTANCES, S
 from training.trainer import Trainer
 
 
-def start(store: Store, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> Record:
-    """The newest unfinished run with these settings, or else a new one. `restart` always makes a new one."""
-    needs = dict(trainer.needs(settings)) | ({"wandb": "wandb"} if settings.wandb_project else {})
+def require(needs: Mapping[str, str]) -> None:
+    """`needs` maps each module to the extra that has it."""
     for module, extra in needs.items():
         if importlib.util.find_spec(module) is None:
-            raise NarrativeError(f"This run needs {module}. In the project's folder: pip install '.[{extra}]'")
+            raise NarrativeError(f"This needs {module}. In the project's folder: pip install '.[{extra}]'")
+
+
+def start(store: Store, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> Record:
+    """The newest unfinished run with these settings, or else a new one. `restart` always makes a new one."""
+    require(dict(trainer.needs(settings)) | ({"wandb": "wandb"} if settings.wandb_project else {}))
     config = msgspec.json.decode(msgspec.json.encode(settings))
     with store.lock("training"):
         files = sorted(run_folder(store, trainer.name, "").glob(f"*/{RECORD_FILE}"), reverse=True)

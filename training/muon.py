@@ -1,6 +1,6 @@
 """Muon (Jordan and others, 2024), which takes a small transformer much further than AdamW in the same few steps.
 
-torch has one, but it computes in bfloat16, which most CPUs only emulate, and it leaves embeddings to a second optimizer.
+torch has one, but it computes in bfloat16, which most CPUs only emulate, and it needs a second optimizer too.
 """
 
 from typing import Any

@@ -18,10 +18,10 @@ from narrative_assets.generation.models.exchange import Stop
 from narrative_assets.generation.models.journal import open_journal
 from narrative_assets.generation.models.session import work_through
 from narrative_assets.generation.settings import WriterSettings
-from narrative_assets.pipeline.writers import writer_for
 from narrative_assets.pipeline.commissioning import commission_for, judge_for, judges
 from narrative_assets.pipeline.configs import stored_configs
 from narrative_assets.pipeline.work import Progress, in_chunks, silently
+from narrative_assets.pipeline.writers import writer_for
 from narrative_assets.store.home import Store
 from narrative_assets.store.schema.generation import GENERATIONS, REQUESTS
 from narrative_assets.store.schema.worlds import ORIGINS, WORLDS

@@ -11,6 +11,7 @@ from narrative_assets.store.files import write_bytes
 from training.agent.games.arcade import needs_textworld
 from training.agent.memory import Memory
 from training.agent.playing import Player
+from training.agent.policies.baselines import Oracle, RandomPolicy
 from training.agent.scoring.vrcli import CachedScorer, Scorer, WordScorer
 from training.agent.selection import Selector
 from training.agent.settings import AgentSettings
@@ -33,7 +34,11 @@ def needs(settings: AgentSettings) -> dict[str, str]:
     return dict.fromkeys(modules, "train") | ({"textworld": "textworld"} if needs_textworld(settings.games) else {})
 
 
-def player(settings: AgentSettings, policy: Policy, memory: Memory | None = None) -> Player:
+def baselines(settings: AgentSettings) -> dict[str, Player]:
+    return {"random": _player(settings, RandomPolicy()), "oracle": _player(settings, Oracle())}
+
+
+def _player(settings: AgentSettings, policy: Policy, memory: Memory | None = None) -> Player:
     switches = settings.improvements
     return Player(settings, policy, memory or Memory(switches), Selector(switches), Timings(switches.timings))
 
@@ -56,7 +61,7 @@ class Agent:
 
     @cached_property
     def player(self) -> Player:
-        return player(self._settings, self._policy(), self.memory)
+        return _player(self._settings, self._policy(), self.memory)
 
     @cached_property
     def learner(self) -> Learner:

@@ -45,7 +45,7 @@ def standings(
     total = len(players) * sum(map(len, suites(games).values()))
     for suite, some in suites(games).items():
         baseline = None
-        for policy, player in sorted(players.items(), key=lambda item: item[0] != "random"):
+        for policy, player in sorted(players.items(), key=lambda item: (item[0] != "random", item[0] == "oracle")):
             results: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
             for game in some:
                 # So that a figure does not depend on what else is in the table.

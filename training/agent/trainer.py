@@ -1,13 +1,11 @@
 """The agent's job: prepare its games, train, evaluate."""
 
-from functools import partial
 from pathlib import Path
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.model import content_id
 from training.agent import assembly, benchmark
 from training.agent.games.arcade import Arcade, arcade
-from training.agent.policies.baselines import Oracle, RandomPolicy
 from training.agent.records import Records
 from training.agent.schooling import School
 from training.agent.settings import PRESETS, AgentSettings
@@ -61,12 +59,7 @@ def evaluate(run: Run[AgentSettings]) -> Results:
     settings, checkpoint, records = run.settings, run.latest(_STAGE), Records(run.store, run.run_id)
     assert checkpoint is not None
     set_up(settings)
-    baseline = partial(assembly.player, settings)
-    players = {
-        "random": baseline(RandomPolicy()),
-        "trained": assembly.Agent(settings, checkpoint.path).player,
-        "oracle": baseline(Oracle()),
-    }
+    players = assembly.baselines(settings) | {"trained": assembly.Agent(settings, checkpoint.path).player}
     found = benchmark.standings(
         players, arcade(run.store, settings.games, held_out=True), records, run.observer.progress
     )

@@ -1,4 +1,4 @@
-"""What a generator trains on: drafts for the warm start, and prompts to reinforce on. No held-out config is in either."""
+"""What a generator learns from: drafts for the warm start, and prompts. Neither has a held-out config."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -109,4 +109,6 @@ def _written(seed: int, catalogue: Catalogue, configs: Sequence[Config]) -> list
 
 
 def _plain(draft: str) -> str:
-    return draft_json(with_plain_ids(parse_draft(msgspec.json.decode(draft))))
+    """With the axes first, next to the prompt that they are copied from."""
+    fields = msgspec.to_builtins(with_plain_ids(parse_draft(msgspec.json.decode(draft))))
+    return msgspec.json.encode({name: fields.pop(name) for name in ("axes", "acts", "cast")} | fields).decode()

@@ -36,7 +36,7 @@ def arguments(run: GeneratorRun, device: torch.device, batch_size: int, per_devi
         raise NarrativeError(f"TRL cannot be pointed at {device}. Set CUDA_VISIBLE_DEVICES={device.index} instead.")
     if device.type == "cuda" and settings.processes == 1 and torch.cuda.device_count() > 1:
         raise NarrativeError(
-            f"There are {torch.cuda.device_count()} GPUs. Set processes to use several, or CUDA_VISIBLE_DEVICES for one."
+            f"There are {torch.cuda.device_count()} GPUs. Set processes, or pick one with CUDA_VISIBLE_DEVICES."
         )
     return {
         "output_dir": str(run.folder / ".trainer"),

@@ -15,7 +15,7 @@ from training.generator.settings import GeneratorSettings
 from training.generator.vocabulary import train_tokenizer
 
 # More drafts than this change the vocabulary little, and take longer than the rest of the preparation.
-_DRAFTS_FOR_VOCABULARY = 1500
+_DRAFTS_FOR_VOCABULARY = 1000
 _PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}{{ message.role }}:\n{{ message.content }}"
     "{{ eos_token if message.role == 'assistant' else '\n\n' }}{% endfor %}"
@@ -60,7 +60,10 @@ def _from_scratch(run: GeneratorRun, examples: Examples) -> Model:
         intermediate_size=2 * shape.width,
         num_hidden_layers=shape.layers,
         num_attention_heads=shape.heads,
-        num_key_value_heads=1,
+        num_key_value_heads=shape.heads // 2,
+        # Slow rotation leaves most of a head free to find a token by what it is, however far back.
+        rope_parameters={"rope_type": "default", "rope_theta": 500_000.0},
+        initializer_range=0.04,
         max_position_embeddings=run.settings.inference.max_model_len,
         tie_word_embeddings=True,
         bos_token_id=None,

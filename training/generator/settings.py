@@ -29,11 +29,13 @@ class Scratch(Section, frozen=True, kw_only=True):
     vocabulary: Annotated[int, Meta(ge=300, le=200_000)] = 5000
     layers: Count = 3
     width: Count = 128
-    heads: Count = 4
+    heads: Annotated[Count, about("An even number: two share their keys and values.")] = 4
+    openings: Annotated[Share, about("The share of the warm start that sees only the beginnings of drafts.")] = 0.13
+    prose_weight: Annotated[Share, about("Of a token of prose in the warm start, against one of structure.")] = 0.25
 
     def __post_init__(self) -> None:
-        if self.width % (2 * self.heads):
-            raise ValueError(f"width must be a multiple of twice the heads, {2 * self.heads}")
+        if self.heads % 2 or self.width % (2 * self.heads):
+            raise ValueError("heads must be even, and width a multiple of twice the heads")
 
 
 class Lora(Section, frozen=True, kw_only=True):
@@ -125,16 +127,17 @@ class GeneratorSettings(RunSettings, frozen=True, kw_only=True):
 _CPU = GeneratorSettings(
     base_model="",
     environment=Environment(min_encounters=5, max_encounters=8),
-    data=Data(examples=8000, top_up=True),
+    data=Data(examples=4500, top_up=True),
     warm_start=WarmStart(
-        num_train_epochs=1.0,
-        max_steps=2000,
-        batch_size=4,
+        num_train_epochs=1.2,
+        max_steps=2500,
+        batch_size=2,
         per_device_train_batch_size=1,
-        learning_rate=6e-3,
-        log_interval=20,
-        eval_interval=200,
-        save_interval=200,
+        learning_rate=4e-3,
+        warmup_steps=30,
+        log_interval=25,
+        eval_interval=250,
+        save_interval=250,
     ),
     training=Training(
         per_device_train_batch_size=1,
@@ -147,7 +150,7 @@ _CPU = GeneratorSettings(
     ),
     inference=Inference(max_model_len=1200),
     logging=Logging(log_interval=1, eval_interval=25, save_interval=5),
-    evaluation=Evaluation(configs=256, batch_size=64),
+    evaluation=Evaluation(configs=200, batch_size=64),
 )
 _SMOKE = replace(
     _CPU,

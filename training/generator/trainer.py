@@ -13,16 +13,15 @@ def prepare(run: GeneratorRun) -> Results:
     """Gathers drafts from the corpus's train split, and prompts, and saves the untrained model."""
     from training.devices import set_up
     from training.generator import network
-    from training.generator.warm_start import encoded
+    from training.generator.warm_start import too_long
 
     device, found = set_up(run.settings), examples.gather(run)
     model = network.untrained(run, found, device)
-    fitting = encoded(model, found.conversations, run.settings.inference.max_model_len)
     run.save("untrained", 0, partial(network.save, model, run.settings))
     return {
         "drafts from the corpus": found.from_corpus,
         "drafts written to top up": len(found.conversations) - found.from_corpus,
-        "drafts too long to use": len(found.conversations) - len(fitting),
+        "drafts too long for the context": too_long(model, found.conversations, run.settings.inference.max_model_len),
         "weights to train": sum(weight.numel() for weight in model.network.parameters() if weight.requires_grad),
     }
 

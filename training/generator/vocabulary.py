@@ -17,6 +17,9 @@ _TEMPLATE = (
 )
 # What the model has to get right, or to copy from its prompt, is a token of its own wherever it stands.
 _ALONE = (
+    # A declaration is not the token of a mention, so one look back tells which scene this is, and who is in the cast.
+    r'"?[\]}]*,(?:"[a-z]+":\[)?\{"id":"\w+",(?:"act":"\w+",)?"(?:title|name)":"',
+    r'(?:",")?(?:open|close) act\d+',
     r'(?:"?[\]}]*,?[\[{]*"[a-z]+":[\[{]*)+"?',  # from the end of one value to the start of the next
     r'"[\]}]+$',
     r"[A-Z][a-z]+_[A-Z][a-z]+",  # an axis

@@ -1,9 +1,11 @@
 """Supervised training on drafts, with the loss on the draft alone."""
 
 import math
+import random
 from typing import Any
 
 import datasets
+import torch
 import transformers
 import trl
 
@@ -13,62 +15,87 @@ from narrative_assets.generation.prompts import Messages
 from training.devices import set_up
 from training.generator import fitting
 from training.generator.examples import GeneratorRun, gathered
+from training.generator.lessons import Lessons, LessonTrainer, lessons_of
 from training.muon import Muon
 
 STAGE = "warm_start"
 _WEIGHT_DECAY = 0.01
 
 
-class _SmallModelTrainer(trl.SFTTrainer):  # type: ignore[name-defined,misc]
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        """TRL's fused head saves memory that a small vocabulary does not need, and takes 1.7 times as long on a CPU."""
-        return transformers.Trainer.compute_loss(self, model, inputs, return_outputs, num_items_in_batch)
-
-
-def encoded(model: Model, conversations: list[Messages], longest: int) -> list[dict[str, list[int]]]:
-    """Those that fit the context."""
-    rows, limit = [], model.room([], longest)
-    for conversation in conversations:
-        whole = model.tokenizer.apply_chat_template(conversation, tokenize=False)
-        tokens = model.tokenizer(whole, add_special_tokens=False, verbose=False)["input_ids"]
-        if len(tokens) <= limit:
-            asked = len(model.prompt(conversation[:-1]))
-            rows.append({"input_ids": tokens, "labels": [-100] * asked + tokens[asked:]})
-    if conversations and not rows:
+def too_long(model: Model, conversations: list[Messages], longest: int) -> int:
+    """How many do not fit the context. A base model is not shown them, and one from scratch sees their beginnings."""
+    limit = model.room([], longest)
+    count = sum(len(_tokens(model, conversation)) > limit for conversation in conversations)
+    if conversations and count == len(conversations):
         raise NarrativeError(
             f"No draft fits in {limit:,} tokens. Raise inference.max_model_len, or ask for fewer encounters."
         )
-    return rows
+    return count
 
 
 def train(run: GeneratorRun) -> None:
-    settings, own = run.settings, run.settings.warm_start
-    device = set_up(settings)
+    device = set_up(run.settings)
     model = fitting.starting_model(run, STAGE, device)
-    rows = encoded(model, gathered(run).conversations, settings.inference.max_model_len)
-    aside = min(settings.logging.eval_examples, len(rows) // 10)
-    steps = min(own.max_steps, math.ceil(own.num_train_epochs * (len(rows) - aside) / own.batch_size))
-    config = trl.SFTConfig(
-        **fitting.arguments(run, device, own.batch_size, own.per_device_train_batch_size),
-        max_steps=steps,
-        max_length=None,
-        learning_rate=own.learning_rate,
-        warmup_steps=own.warmup_steps,
-        per_device_eval_batch_size=own.per_device_train_batch_size,
-        eval_strategy="steps" if aside else "no",
-        eval_steps=own.eval_interval,
-        logging_steps=own.log_interval,
-        save_steps=own.save_interval,
-    )
-    optimizer = None if settings.base_model else Muon(model.network, own.learning_rate, _WEIGHT_DECAY)
-    trainer = (trl.SFTTrainer if settings.base_model else _SmallModelTrainer)(
+    fitting.fit(run, STAGE, (_tuner if run.settings.base_model else _teacher)(run, model, device))
+
+
+def _tokens(model: Model, conversation: Messages) -> list[int]:
+    whole = model.tokenizer.apply_chat_template(conversation, tokenize=False)
+    return list(model.tokenizer(whole, add_special_tokens=False, verbose=False)["input_ids"])
+
+
+def _tuner(run: GeneratorRun, model: Model, device: torch.device) -> Any:
+    rows, limit = [], model.room([], run.settings.inference.max_model_len)
+    for conversation in gathered(run).conversations:
+        tokens, asked = _tokens(model, conversation), len(model.prompt(conversation[:-1]))
+        if len(tokens) <= limit:
+            rows.append({"input_ids": tokens, "labels": [-100] * asked + tokens[asked:]})
+    aside, arguments = _plan(run, device, len(rows))
+    return trl.SFTTrainer(
         model.network,
-        config,
+        trl.SFTConfig(**arguments, max_length=None),
         train_dataset=datasets.Dataset.from_list(rows[aside:]),
         eval_dataset=datasets.Dataset.from_list(rows[:aside]) if aside else None,
         processing_class=model.tokenizer,
-        optimizers=(optimizer, None),
     )
-    fitting.fit(run, STAGE, trainer)
+
+
+def _teacher(run: GeneratorRun, model: Model, device: torch.device) -> Any:
+    settings, own = run.settings, run.settings.warm_start
+    drafts = lessons_of(
+        model.tokenizer, gathered(run).conversations, settings.scratch, settings.inference.max_model_len
+    )
+    random.Random(settings.seed).shuffle(drafts)
+    aside, arguments = _plan(run, device, len(drafts))
+    items = arguments["max_steps"] * own.batch_size
+    config = transformers.TrainingArguments(
+        **arguments,
+        lr_scheduler_type="warmup_stable_decay",
+        lr_scheduler_kwargs={"num_decay_steps": arguments["max_steps"] * 2 // 3, "decay_type": "linear"},
+        train_sampling_strategy="sequential",
+        remove_unused_columns=False,
+        prediction_loss_only=True,
+    )
+    return LessonTrainer(
+        model.network,
+        config,
+        train_dataset=Lessons(drafts[aside:], items, int(items * settings.scratch.openings), settings.seed),
+        eval_dataset=Lessons(drafts[:aside], aside, 0, settings.seed) if aside else None,
+        processing_class=model.tokenizer,
+        optimizers=(Muon(model.network, own.learning_rate, _WEIGHT_DECAY), None),
+    )
+
+
+def _plan(run: GeneratorRun, device: torch.device, drafts: int) -> tuple[int, dict[str, Any]]:
+    """How many drafts to set aside, and the trainer's arguments."""
+    own, aside = run.settings.warm_start, min(run.settings.logging.eval_examples, drafts // 10)
+    return aside, fitting.arguments(run, device, own.batch_size, own.per_device_train_batch_size) | {
+        "max_steps": min(own.max_steps, math.ceil(own.num_train_epochs * (drafts - aside) / own.batch_size)),
+        "learning_rate": own.learning_rate,
+        "warmup_steps": own.warmup_steps,
+        "per_device_eval_batch_size": own.per_device_train_batch_size,
+        "eval_strategy": "steps" if aside else "no",
+        "eval_steps": own.eval_interval,
+        "logging_steps": own.log_interval,
+        "save_steps": own.save_interval,
+    }

@@ -15,6 +15,7 @@ from training.shakespeare.text import Alphabet
 RATE = 0.3
 LENGTH = 256
 _MOST_WINDOWS = 500
+_WORDS_FOR_VARIETY = 1000
 _TITLES = {
     "all_positions": "all positions",
     "corrupted_positions": "corrupted positions",
@@ -46,16 +47,18 @@ class Examination:
                 "all_positions": right.float().mean().item(),
                 "corrupted_positions": right[substituted[0] != self._clean].float().mean().item(),
                 "all_edits": emergence.accuracy(candidate.decisions(edited[0], RATE, True), edited[1]),
-            } | self.of_writing(candidate.sample(self._samples, LENGTH))
+            } | self._of_writing(candidate.sample(self._samples, LENGTH))
 
-    def of_writing(self, texts: list[str]) -> dict[str, float]:
-        """A phrase is real if the held-out text has it, and unnamed if the reward names no pair in it."""
-        words, named = emergence.long_words(texts), self._statistics.phrases
+    def of_words(self, texts: list[str]) -> dict[str, float]:
+        """Distinct words are counted among the first valid ones, since their share falls as a text grows."""
+        words = emergence.long_words(texts)
         valid = [word for word in words if word in self._statistics.vocabulary]
-        figures = {
-            "valid_words": len(valid) / max(1, len(words)),
-            "distinct_words": len(set(valid)) / max(1, len(valid)),
-        }
+        first = valid[:_WORDS_FOR_VARIETY]
+        return {"valid_words": len(valid) / max(1, len(words)), "distinct_words": len(set(first)) / max(1, len(first))}
+
+    def _of_writing(self, texts: list[str]) -> dict[str, float]:
+        """A phrase is real if the held-out text has it, and unnamed if the reward names no pair in it."""
+        figures, named = self.of_words(texts), self._statistics.phrases
         for name, length in (("unnamed_pairs", 2), ("unnamed_triples", 3)):
             unnamed = {run for run in self._real[length] if not any(pair in named for pair in runs_of(run, 2))}
             figures[name] = emergence.share_in(emergence.phrases_of(texts, length), unnamed)

@@ -15,6 +15,7 @@ _BEHIND, _AHEAD, _WRITTEN = 4, 4, 5
 _EMBEDDING, _HEAD = 24, 16
 _CONDITIONS = 12
 _IMPOSSIBLE = -1e4
+_TRUST_SCALE = 20
 
 
 def condition(phase: Tensor, all_edits: Tensor) -> Tensor:
@@ -54,6 +55,8 @@ class Network(nn.Module):
         self.read = nn.Linear((_BEHIND + 1 + _AHEAD + _WRITTEN) * _EMBEDDING, shape.width, bias=False)
         self.blocks = nn.ModuleList(_Block(shape) for _ in range(shape.layers))
         self.decide = nn.Linear(shape.width, 2 * (nothing + 1))
+        self.trust = nn.Embedding(_CONDITIONS, 1)
+        nn.init.zeros_(self.trust.weight)
         nn.init.normal_(self.conditions.weight, std=0.1)
         nn.init.zeros_(self.decide.weight)
 
@@ -100,6 +103,9 @@ class Network(nn.Module):
         for layer, block in enumerate(self.blocks):
             states = block(states, bias, None if caches is None else caches[layer], place)
         logits: Tensor = self.decide(_normed(states)).unflatten(-1, (2, -1))
+        # How far to trust the character shown is one number, which would take the blocks long to learn for each code.
+        trust = _TRUST_SCALE * self.trust(conditions)[:, None].expand(-1, nearby.shape[1], -1)
+        logits = torch.stack([logits[:, :, 0], logits[:, :, 1].scatter_add(-1, nearby[..., _BEHIND, None], trust)], 2)
         # Where characters were only substituted, none is missing and none is extra.
         is_nothing = torch.arange(self.nothing + 1, device=logits.device) == self.nothing
         ruled_out = torch.stack([~is_nothing, is_nothing]) & (conditions % 2 == 0)[:, None, None, None]

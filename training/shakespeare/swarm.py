@@ -13,6 +13,7 @@ from torch import Tensor
 from training.shakespeare import emergence
 from training.shakespeare.agent import Agent, Experience, Lesson
 from training.shakespeare.curriculum import FIRST_JUDGED_BY_WORDS, PHASES, Curriculum
+from training.shakespeare.model import CharacterModel
 from training.shakespeare.network import Network
 from training.shakespeare.settings import ShakespeareSettings
 from training.shakespeare.statistics import Statistics
@@ -69,12 +70,12 @@ class Swarm:
             "swarm/times_shared": self.shared,
         }
 
-    def consensus(self) -> tuple[Network, float]:
+    def consensus(self) -> CharacterModel:
         """The mean of the agents' weights, and of their temperatures. Sharing keeps them close enough for that."""
         network = copy.deepcopy(self.agents[0].network)
         states = [agent.network.state_dict() for agent in self.agents]
         network.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
-        return network, fmean(agent.temperature for agent in self.agents)
+        return CharacterModel(network, self._alphabet, fmean(agent.temperature for agent in self.agents))
 
     def state(self) -> dict[str, Any]:
         return {

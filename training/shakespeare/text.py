@@ -19,6 +19,7 @@ from narrative_assets.store.schema.worlds import DOCUMENTS
 from narrative_assets.storyworld.decoding import decode_text, read_file
 from narrative_assets.storyworld.diagnostics import StoryworldError
 
+TEXT_FILE = "text.txt"
 UNKNOWN = "\ufffd"
 _SHORTEST, _FROM_CORPUS = 10_000, 2_000_000
 _LARGEST_DOWNLOAD = 64 * 2**20

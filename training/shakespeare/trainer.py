@@ -1,6 +1,93 @@
-"""The declaration of the shakespeare trainer."""
+"""The character model's job: prepare the text, train, evaluate."""
 
-from training.settings import RunSettings
+from pathlib import Path
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.store.files import write_bytes
+from narrative_assets.storyworld.model import content_id
+from training.runs import Results, Run, Sheet
+from training.shakespeare.curriculum import PHASES
+from training.shakespeare.settings import PRESETS, ShakespeareSettings
+from training.shakespeare.text import TEXT_FILE, fetch, split
 from training.trainer import Trainer
 
-TRAINER = Trainer("shakespeare", "A character model trained by reward alone.", RunSettings, {}, ())
+_STAGE = "swarm"
+
+
+def prepare(run: Run[ShakespeareSettings]) -> Results:
+    """Keeps a copy of the text with the run, so that it cannot change under it."""
+    text = fetch(run.settings.text, run.store)
+    training, held_out = split(text)
+    if len(training) < 4 * run.settings.model.window:
+        raise NarrativeError(f"The text is too short for windows of {run.settings.model.window:,} characters.")
+    write_bytes(run.folder / TEXT_FILE, text.encode())
+    run.set_data_version(content_id(text.encode()))
+    return {"characters to train on": len(training), "characters held out": len(held_out)}
+
+
+def train(run: Run[ShakespeareSettings]) -> Results:
+    """The swarm learns by reward alone, through the phases of the curriculum."""
+    from training.devices import set_up
+    from training.shakespeare.material import Material
+    from training.shakespeare.swarm import Swarm
+    from training.state import STATE_FILE, load_state, random_state, restore_random_state, save_state
+
+    settings, device = run.settings, set_up(run.settings)
+    material = Material.of(run.folder, settings, device)
+    swarm = Swarm(settings, material.statistics, material.alphabet)
+    if checkpoint := run.resume(_STAGE):
+        state = load_state(checkpoint.path / STATE_FILE)
+        swarm.restore(state["swarm"])
+        restore_random_state(state["random"], device)
+
+    def write(folder: Path) -> None:
+        swarm.consensus().save(folder)
+        save_state(folder / STATE_FILE, {"swarm": swarm.state(), "random": random_state(device)})
+
+    while swarm.steps < settings.steps:
+        figures = swarm.step()
+        run.log(_STAGE, swarm.steps, figures, settings.steps)
+        if swarm.steps % settings.save_interval == 0 or swarm.steps == settings.steps:
+            run.save(_STAGE, swarm.steps, write, figures)
+            run.observer.show(_samples(swarm.samples))
+    return {"phase reached": f"{swarm.curriculum.phase + 1} of {len(PHASES)}", **_samples(swarm.samples)}
+
+
+def evaluate(run: Run[ShakespeareSettings]) -> Results:
+    """Restores the held-out text and writes from noise, beside copying and a trigram model."""
+    from training.devices import set_up
+    from training.shakespeare.comparison import beside_baselines
+    from training.shakespeare.examination import sheet
+    from training.shakespeare.material import Material
+    from training.shakespeare.model import CharacterModel
+
+    device, checkpoint = set_up(run.settings), run.latest(_STAGE)
+    assert checkpoint is not None
+    figures = beside_baselines(
+        CharacterModel.load(checkpoint.path, device), Material.of(run.folder, run.settings, device)
+    )
+    own = {f"held_out/{name}": value for name, value in figures["checkpoint"].items()}
+    run.log(_STAGE, checkpoint.step, own)
+    run.annotate(checkpoint, own)
+    return {"held-out text": sheet(figures)}
+
+
+def _samples(samples: dict[int, tuple[str, str]]) -> Results:
+    rows = (
+        (
+            f"{phase + 1} {PHASES[phase].focus}",
+            f"{PHASES[phase].corruption:.0%}",
+            *(each.replace("\n", "⏎") for each in texts),
+        )
+        for phase, texts in sorted(samples.items())
+    )
+    return {"samples": Sheet(("phase", "corruption", "given", "written"), tuple(rows))}
+
+
+TRAINER = Trainer(
+    "shakespeare",
+    "A character model that learns to restore text, and then to write it, by reward alone.",
+    ShakespeareSettings,
+    PRESETS,
+    (prepare, train, evaluate),
+)

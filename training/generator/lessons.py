@@ -1,0 +1,90 @@
+"""The warm start of a model made from scratch, which has minutes to learn what large models already know.
+
+It sees the openings of drafts first, and ever longer parts after. Copying the axes from the prompt is learned in a
+hundred steps while they are a few tokens back, and not in a thousand among six hundred. Prose weighs less than
+structure, since most of its loss is chance, and one wrong id spoils a whole draft.
+"""
+
+import random
+import re
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from narrative_assets.generation.prompts import Messages
+from training.generator.settings import Scratch
+
+_PROSE = re.compile(r'"(?:text|about|title|name)":"((?:[^"\\]|\\.)*)"')
+_FIRST_LENGTH, _LAST_LENGTH = 48, 700
+_TOKENS_OF_OPENINGS = 450
+
+
+class Lesson(NamedTuple):
+    tokens: Tensor
+    weights: Tensor
+
+
+class Lessons(torch.utils.data.Dataset[list[Lesson]]):
+    """In the order in which they are taken. An item is one draft, or as many openings as cost the same."""
+
+    def __init__(self, drafts: list[Lesson], items: int, openings: int, seed: int) -> None:
+        self._drafts, self._items, self._openings, self._seed = drafts, items, openings, seed
+
+    def __len__(self) -> int:
+        return self._items
+
+    def __getitem__(self, item: int) -> list[Lesson]:
+        if item >= self._openings:
+            return [self._drafts[(item - self._openings) % len(self._drafts)]]
+        grown = max(0.0, (3 * item / self._openings - 1) / 2)
+        length = int(_FIRST_LENGTH * (_LAST_LENGTH / _FIRST_LENGTH) ** grown)
+        chosen = random.Random(f"{self._seed} {item}").choices(self._drafts, k=max(1, _TOKENS_OF_OPENINGS // length))
+        return [Lesson(each.tokens[:length], each.weights[:length]) for each in chosen]
+
+
+def lessons_of(tokenizer: Any, conversations: list[Messages], settings: Scratch, longest: int) -> list[Lesson]:
+    lessons = []
+    for conversation in conversations:
+        whole = tokenizer.apply_chat_template(conversation, tokenize=False)
+        asked = len(tokenizer.apply_chat_template(conversation[:-1], add_generation_prompt=True, tokenize=False))
+        weights = torch.ones(len(whole))
+        for prose in _PROSE.finditer(whole):
+            weights[prose.start(1) : prose.end(1)] = settings.prose_weight
+        weights[:asked] = 0
+        encoded = tokenizer(whole, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        starts = [start for start, _ in encoded["offset_mapping"]]
+        lessons.append(Lesson(torch.tensor(encoded["input_ids"][:longest]), weights[starts[:longest]]))
+    return lessons
+
+
+def collated(items: list[list[Lesson]]) -> dict[str, Tensor]:
+    """Padding follows each lesson and weighs nothing, so it needs no mask."""
+    tokens, weights = zip(*(lesson for item in items for lesson in item), strict=True)
+    return {
+        "input_ids": pad_sequence(list(tokens), batch_first=True),
+        "labels": pad_sequence(list(weights), batch_first=True),
+    }
+
+
+def weighted_loss(model: Any, inputs: dict[str, Tensor]) -> Tensor:
+    tokens, weights = inputs["input_ids"], inputs["labels"][:, 1:].flatten()
+    logits = model(tokens[:, :-1], use_cache=False).logits
+    losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), tokens[:, 1:].flatten(), reduction="none")
+    return losses @ weights / weights.sum().clamp(min=1)
+
+
+class LessonTrainer(transformers.Trainer):
+    """`labels` holds the weights: the targets are the tokens themselves."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, data_collator=collated, **options)
+        self.model_accepts_loss_kwargs = False
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        loss = weighted_loss(model, inputs)
+        return (loss, {}) if return_outputs else loss
