@@ -13,6 +13,7 @@ from torch import Tensor
 from training.muon import Muon
 from training.policy_loss import clipped_loss, group_advantages
 from training.shakespeare.curriculum import PHASES
+from training.shakespeare.emergence import copy_of
 from training.shakespeare.network import Network, draw
 from training.shakespeare.rewards import LEVELS, reward_levels
 from training.shakespeare.settings import Grpo
@@ -97,7 +98,8 @@ class Agent:
         paid = levels * weights.T[:, :, None, None]
         own, restoring = paid.sum(0), weights[:, _RECONSTRUCTION, None, None, None]
         hits = (drawn == windows.wanted[..., None])[..., :-1].float()
-        advantages = restoring * _SCALINGS[self._settings.scaling](hits)
+        mending = (windows.wanted != copy_of(windows.noisy, statistics.nothing))[..., None]
+        advantages = restoring * (1 + self._settings.repair_bonus * mending) * _SCALINGS[self._settings.scaling](hits)
         advantages[:, :, 1] += group_advantages((own - paid[_RECONSTRUCTION])[..., :-1], scaled=False)
         experience = Experience(
             windows.noisy, windows.conditions, written, drawn[..., :-1], log_odds[..., :-1], advantages

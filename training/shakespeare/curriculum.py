@@ -25,7 +25,7 @@ PHASES = (
 )
 # From here on too little of the text is left to restore, so the evidence is in the words.
 FIRST_JUDGED_BY_WORDS = 3
-_LEAST_SHARE_OF_NEWEST = 0.2
+_LEAST_SHARE_OF_NEWEST = 0.14
 
 
 class Curriculum:

@@ -8,6 +8,8 @@ from training.settings import Count, Natural, NonNegative, Positive, RunSettings
 
 _Six = Meta(min_length=6, max_length=6)
 _Five = Meta(min_length=5, max_length=5)
+_THRESHOLDS = (0.08, 0.12, 0.06, 0.1, 0.2)
+_SHARES = (0.03, 0.75, 0.04, 0.02, 0.02, 0.14)
 
 
 class Shape(Section, frozen=True, kw_only=True):
@@ -24,30 +26,18 @@ class Grpo(Section, frozen=True, kw_only=True):
     batches: Annotated[Count, about("Batches that each agent learns from in a step.")] = 4
     passes: Annotated[Count, about("Updates on each batch.")] = 1
     scaling: Annotated[Literal["mean", "deviation"], about("What reconstruction's advantage is divided by.")] = "mean"
+    repair_bonus: Annotated[NonNegative, about("How much more mending a character counts than keeping one.")] = 0.4
     clip_range: Positive = 0.2
-    learning_rate: Positive = 6e-3
+    learning_rate: Positive = 0.01
     weight_decay: NonNegative = 0.02
 
 
 class CurriculumSettings(Section, frozen=True, kw_only=True):
     enabled: Annotated[bool, about("Off, all six phases are trained from the start.")] = True
     evidence: Annotated[Count, about("Fresh rollouts of a phase whose mean gain must reach its threshold.")] = 20
-    thresholds: Annotated[tuple[Share, ...], _Five, about("The gain over copying that ends each phase.")] = (
-        0.1,
-        0.15,
-        0.1,
-        0.2,
-        0.3,
-    )
-    shares: Annotated[tuple[Positive, ...], _Six, about("How often each phase is rehearsed, once it is open.")] = (
-        0.04,
-        0.66,
-        0.04,
-        0.02,
-        0.02,
-        0.22,
-    )
-    all_edits: Annotated[Share, about("Windows with swaps, insertions and deletions, beside substitutions.")] = 0.15
+    thresholds: Annotated[tuple[Share, ...], _Five, about("The gain over copying that ends each phase.")] = _THRESHOLDS
+    shares: Annotated[tuple[Positive, ...], _Six, about("How often each phase is rehearsed, once it is open.")] = _SHARES
+    all_edits: Annotated[Share, about("Windows with swaps, insertions and deletions, beside substitutions.")] = 0.12
 
 
 class SwarmSettings(Section, frozen=True, kw_only=True):
@@ -71,7 +61,7 @@ class SwarmSettings(Section, frozen=True, kw_only=True):
 
 class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
     text: Annotated[str, about("A text file or URL. Empty takes the prose of the corpus's train split.")] = ""
-    steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 600
+    steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 560
     save_interval: Count = 25
     sample_characters: Annotated[int, Meta(ge=256, le=10**8), about("Written from noise, to measure it.")] = 51_200
     model: Shape = Shape()
