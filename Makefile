@@ -6,7 +6,7 @@ PINS := pyproject.toml constraints.txt
 export DAGSTER_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: run test test-real lint
+.PHONY: run cluster test test-real lint
 
 ## Build 1,000 worlds in ./data, or in NARRATIVE_HOME.
 run: .venv/.core .venv/.kernels
@@ -19,6 +19,10 @@ test: .venv/.dev .venv/.kernels
 ## The tests with real models, a real browser and real servers. They need chromium and llama-server: see docs/development.md.
 test-real: .venv/.real .venv/.kernels
 	$(BIN)/pytest -q -m real
+
+## Postgres, Redis, two Celery workers and the Dagster UI, on loopback. The first two must be installed.
+cluster: .venv/.cluster .venv/.kernels
+	@$(BIN)/python deploy/local.py
 
 lint: .venv/.real
 	$(BIN)/ruff check .
@@ -34,13 +38,17 @@ $(BIN)/pip:
 	$(PIP) --editable .
 	@touch $@
 
+.venv/.cluster: $(PINS) | $(BIN)/pip
+	$(PIP) --editable '.[cluster]'
+	@touch $@ .venv/.core
+
 .venv/.dev: $(PINS) | $(BIN)/pip
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/.core
 
 .venv/.real: $(PINS) | $(BIN)/pip
 	$(PIP) --editable '.[dev,dev-real]'
-	@touch $@ .venv/.dev .venv/.core
+	@touch $@ .venv/.dev .venv/.cluster .venv/.core
 
 # numba's cache does not notice that the kernels inline vm.py.
 .venv/.kernels: narrative_assets/engine/vm.py | $(BIN)/pip

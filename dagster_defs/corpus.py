@@ -8,6 +8,7 @@ from dagster_defs.partitions import batch_asset, corpus_asset
 from dagster_defs.play import validated_corpus
 from dagster_defs.resources import StoreResource, Watcher, views
 from narrative_assets.pipeline.metrics import measure_batch, measure_corpus
+from narrative_assets.pipeline.per_world import Handover
 from narrative_assets.pipeline.report import REPORT_FILE, write_report
 from narrative_assets.pipeline.signing import sign_batch
 from narrative_assets.pipeline.splitting import split_corpus
@@ -16,11 +17,15 @@ from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS
 
 @batch_asset(deps=[validated_corpus], metadata=columns_of(SIGNATURES))
 def world_signatures(
-    context: dg.AssetExecutionContext, store: StoreResource, duckdb: DuckDBResource, watcher: dg.ResourceParam[Watcher]
+    context: dg.AssetExecutionContext,
+    store: StoreResource,
+    duckdb: DuckDBResource,
+    watcher: dg.ResourceParam[Watcher],
+    handover: dg.ResourceParam[Handover],
 ) -> dg.MaterializeResult[None]:
     """Each playable world's size in tokens, and MinHash signatures of its text and of its structure."""
     opened, batch = store.open(), context.partition_key
-    signed = sign_batch(opened, batch, watcher.watch(context))
+    signed = sign_batch(opened, batch, watcher.watch(context), handover)
     with views(duckdb, opened, batch) as connection:
         return materialized(connection, signed, SIGNATURES)
 

@@ -1,7 +1,7 @@
 """What assets are given: the store, a DuckDB connection that sees it, and somewhere to report progress."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -9,6 +9,8 @@ import dagster as dg
 import duckdb
 from dagster_duckdb import DuckDBResource
 
+from dagster_defs.heartbeat import alive
+from narrative_assets.pipeline.per_world import Handover
 from narrative_assets.pipeline.work import Progress
 from narrative_assets.store.catalog import define_views
 from narrative_assets.store.home import Store, default_home
@@ -21,6 +23,11 @@ class StoreResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def open(self) -> Store:
         return Store.create(Path(self.home))
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["StoreResource"]:
+        with alive(self.open(), context.run.run_id) if context.run else nullcontext():
+            yield self
 
 
 class Watcher(Protocol):
@@ -56,4 +63,5 @@ def default_resources() -> dict[str, object]:
         # In memory: a shared database file would let one open client fail every run.
         "duckdb": DuckDBResource(database=":memory:", connection_config={"autoinstall_known_extensions": False}),
         "watcher": LogWatcher(),
+        "handover": dg.ResourceDefinition(lambda: Handover(), description="Rows that the judge makes for later steps."),
     }

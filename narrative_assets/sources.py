@@ -30,13 +30,15 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
         if not path.is_dir():
             wanted.append(path)
             continue
-        inside = list(_visible_files(path))
-        found = [file for file in inside if file.suffix.lower() in SUFFIXES]
-        if not found:
+        if not (found := json_files(path)):
             raise NarrativeError(f"The folder {path} has no {', '.join(SUFFIXES)} file. Name other files one by one.")
         wanted += found
-        others += [file for file in inside if file.suffix.lower() not in SUFFIXES]
+        others += [file for file in _visible_files(path) if file.suffix.lower() not in SUFFIXES]
     return list(dict.fromkeys(wanted)), others
+
+
+def json_files(folder: Path) -> list[Path]:
+    return [file for file in _visible_files(folder) if file.suffix.lower() in SUFFIXES]
 
 
 def read_sources(path: Path) -> list[Source]:

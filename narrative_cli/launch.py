@@ -1,20 +1,24 @@
 """Runs Dagster jobs in this process, with their history in the store and their progress on stderr."""
 
+import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
+import sqlalchemy
 from dagster._core.errors import DagsterAssetCheckFailedError  # Dagster raises it, but does not export it.
 from rich import progress as bars
 from rich.console import Console
 
 from dagster_defs.definitions import defs
+from dagster_defs.heartbeat import fail_dead_runs
 from dagster_defs.instance import dagster_home
 from dagster_defs.resources import StoreResource
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.work import Progress
+from narrative_assets.store.files import sweep
 from narrative_assets.store.home import Store
 from narrative_cli.terminal import note
 
@@ -41,6 +45,8 @@ class Launcher:
                 },
                 instance=self._instance,
                 partition_key=batch,
+                # A daemon must not revive a command that the user has killed.
+                tags={"dagster/max_retries": "0"},
                 resources={"store": StoreResource(home=str(self._store.root)), "watcher": self},
             )
         except dg.DagsterExecutionInterruptedError:
@@ -79,5 +85,13 @@ def launcher(store: Store) -> Iterator[Launcher]:
         bars.TimeElapsedColumn(),
     )
     display = bars.Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-    with dg.DagsterInstance.from_config(str(dagster_home(store))) as instance, display:
-        yield Launcher(store, instance, display)
+    sweep(store.root / "tables")
+    try:
+        with dg.DagsterInstance.from_config(str(dagster_home(store))) as instance, display:
+            fail_dead_runs(store, instance)
+            yield Launcher(store, instance, display)
+    except (sqlite3.Error, sqlalchemy.exc.DatabaseError) as error:
+        raise NarrativeError(
+            f"Dagster cannot keep its history in {store.root / 'dagster'}: {getattr(error, 'orig', error)}. "
+            "Free some space if the disk is full. If that folder is damaged, remove it: it holds no part of the corpus."
+        ) from error

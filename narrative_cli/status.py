@@ -1,5 +1,86 @@
-"""`narrative status`."""
+"""`narrative status` and `narrative repair`."""
+
+from collections import Counter
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from narrative_assets.errors import NarrativeError
+from narrative_cli.terminal import note, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from narrative_assets.pipeline.inspection import BatchStatus
+
 app = typer.Typer()
+
+
+@app.command()
+def status(as_json: Annotated[bool, typer.Option("--json", help="One JSON object.")] = False) -> None:
+    """Show each batch's progress, and check every file. Exit 1 if one is missing or damaged."""
+    import msgspec
+
+    from narrative_assets.pipeline import inspection
+    from narrative_assets.store.home import Store
+
+    store = Store.open()
+    batches = [inspection.batch_status(store, batch) for batch in inspection.started_batches(store)]
+    problems = [*(problem for batch in batches for problem in batch.problems), *inspection.other_problems(store)]
+    behind = inspection.corpus_behind(store)
+    if as_json:
+        say_json(msgspec.to_builtins({"batches": batches, "behind": behind, "problems": problems}))
+    elif batches:
+        say_table(("batches", "state", "configs", "answered", "worlds", "accepted"), _stretches(batches))
+        states = Counter(batch.state for batch in batches)
+        say(f"\nOf {store.settings.batches:,} batches: {', '.join(f'{n:,} {state}' for state, n in states.items())}.")
+        if behind or states["behind"]:
+            say(f"Behind: {', '.join(behind) or 'some batches'}. If no run is at work, `narrative repair` catches up.")
+    else:
+        note("The store has no batches yet. `narrative run` makes some.")
+    for problem in () if as_json else problems:
+        say(f"{problem.path} is {problem.fault}. {problem.remedy}")
+    if problems:
+        raise typer.Exit(1)
+
+
+@app.command()
+def repair() -> None:
+    """Rebuild what is derived from the stored replies, where it is damaged or behind. It asks no writer."""
+    from narrative_assets.pipeline import inspection
+    from narrative_assets.store.home import Store
+    from narrative_cli.launch import launcher
+
+    store = Store.open()
+    batches = [inspection.batch_status(store, batch) for batch in inspection.started_batches(store)]
+    problems = [*(problem for batch in batches for problem in batch.problems), *inspection.other_problems(store)]
+    if lost := [problem for problem in problems if not problem.is_derived]:
+        raise NarrativeError(
+            f"{lost[0].path} is {lost[0].fault}, and cannot be rebuilt from the rest. {lost[0].remedy}"
+        )
+    for problem in problems:
+        Path(problem.path).unlink(missing_ok=True)
+    ailing = [batch for batch in batches if batch.state in ("behind", "damaged")]
+    with launcher(store) as jobs:
+        for batch in ailing:
+            # A batch never shrinks, so asking for one config adds none.
+            jobs.run("build_batch", batch.batch, {"configs": {"worlds": 1}, "generated_storyworlds": {"worlds": 0}})
+        jobs.run("refresh_corpus")
+    say(f"Batches rebuilt: {len(ailing):,}. The index, splits and report are up to date.")
+
+
+def _stretches(batches: list["BatchStatus"]) -> list[tuple[str, ...]]:
+    """Neighbours that are complete share a row."""
+    rows = []
+
+    def stretch(placed: tuple[int, "BatchStatus"]) -> object:
+        place, batch = placed
+        return int(batch.batch) - place if batch.state == "complete" and batch.batch.isdigit() else batch.batch
+
+    for _, group in groupby(enumerate(batches), stretch):
+        first, *others = some = [batch for _, batch in group]
+        counts = (sum(getattr(batch, name) for batch in some) for name in ("configs", "answered", "worlds", "accepted"))
+        state = f"behind at {first.behind}" if first.behind else first.state
+        shown = ("" if first.problems else f"{count:,}" for count in counts)
+        rows.append((f"{first.batch}–{others[-1].batch}" if others else first.batch, state, *shown))
+    return rows

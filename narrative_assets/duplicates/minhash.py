@@ -9,12 +9,14 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from narrative_assets.engine.vm import kernel
+
 BANDS = 32
 _HASHES = 8 * BANDS
-_FEATURES_AT_ONCE = 512  # Keeps the work in the processor's cache, however long the story.
 
 Features: TypeAlias = NDArray[np.uint64]
 Signatures: TypeAlias = NDArray[np.int64]
+_Words: TypeAlias = NDArray[np.uint32]
 
 # Not from a random generator, whose stream may change with numpy's version while signatures stay in stores.
 _SALTS, _FACTORS = np.frombuffer(hashlib.shake_128(b"minhash").digest(8 * _HASHES), "<u4").reshape(2, -1) | np.uint32(1)
@@ -26,10 +28,15 @@ def signature(features: Features) -> Signatures | None:
         return None
     keys = (scrambled(features) >> np.uint64(32)).astype(np.uint32)
     least = np.full(_HASHES, np.iinfo(np.uint32).max, np.uint32)
-    for start in range(0, len(keys), _FEATURES_AT_ONCE):
-        hashed = (keys[start : start + _FEATURES_AT_ONCE, None] ^ _SALTS) * _FACTORS
-        np.minimum(least, hashed.min(axis=0), out=least)
+    _lower(least, keys, _SALTS, _FACTORS)
     return least.astype(np.uint8).view("<i8")
+
+
+@kernel
+def _lower(least: _Words, keys: _Words, salts: _Words, factors: _Words) -> None:
+    for key in keys:
+        for n in range(len(least)):
+            least[n] = min(least[n], np.uint32((key ^ salts[n]) * factors[n]))
 
 
 def similarity(first: Signatures, second: Signatures) -> NDArray[np.float64]:

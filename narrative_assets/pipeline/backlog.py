@@ -3,15 +3,19 @@
 from collections.abc import Collection
 from itertools import islice
 
+from narrative_assets.pipeline.configs import batches_for
+from narrative_assets.pipeline.inspection import batch_status
 from narrative_assets.store.home import Store
-from narrative_assets.store.schema.generation import CONFIGS
 
 
-def next_batches(store: Store, in_progress: Collection[str], finished: Collection[str]) -> list[str]:
-    """A day's worth of the first batches that are not full, or whose last run did not finish."""
+def next_batches(store: Store, in_progress: Collection[str]) -> dict[str, int]:
+    """A day's worth of the first batches that fall short of the target, each with how far to fill it."""
+    schedule, room = store.settings.schedule, store.settings.batches * store.settings.batch_size
 
-    def is_missing(batch: str) -> bool:
-        return batch not in finished or store.read(CONFIGS, batch, "config_id").height < store.settings.batch_size
+    def falls_short(batch: str, count: int) -> bool:
+        status = batch_status(store, batch, verify=False)
+        return status.answered < count or status.state in ("behind", "damaged")
 
-    waiting = (batch for batch in store.settings.batch_names() if batch not in in_progress and is_missing(batch))
-    return list(islice(waiting, store.settings.schedule.batches_per_day))
+    wanted = batches_for(store, min(schedule.target_worlds or room, room)).items()
+    waiting = (each for each in wanted if each[0] not in in_progress and falls_short(*each))
+    return dict(islice(waiting, schedule.batches_per_day))

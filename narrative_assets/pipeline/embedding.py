@@ -7,6 +7,7 @@ import polars as pl
 
 from narrative_assets.phase import meaning
 from narrative_assets.phase.vectors import as_column
+from narrative_assets.pipeline.per_world import playable_ids
 from narrative_assets.pipeline.stage import Frames, Stage
 from narrative_assets.reading import load
 from narrative_assets.store.home import Store
@@ -21,13 +22,11 @@ _WORLDS_AT_ONCE = 256
 def embed_store(store: Store, tell: Callable[[str], None]) -> int:
     """Gives the number of worlds embedded. Each batch is kept as soon as it is done."""
     return sum(
-        STAGE.update(store, batch, meaning.RECIPE, partial(_keys, store, batch), partial(_embedded, store, batch, tell))
+        STAGE.update(
+            store, batch, meaning.RECIPE, partial(playable_ids, store, batch), partial(_embedded, store, batch, tell)
+        )
         for batch in store.parts(DOCUMENTS)
     )
-
-
-def _keys(store: Store, batch: str) -> list[str]:
-    return store.read(DOCUMENTS, batch, "world_id")["world_id"].to_list()
 
 
 def _embedded(store: Store, batch: str, tell: Callable[[str], None], missing: list[str], _: Frames) -> Iterator[Frames]:

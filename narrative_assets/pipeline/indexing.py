@@ -18,6 +18,7 @@ from narrative_assets.store.schema.phase import ARC_SPECTRA, PHASE_VECTORS
 
 STAGE = Stage("phase", (PHASE_VECTORS, ARC_SPECTRA))
 
+RECIPE = str(ENCODING_VERSION)
 _WORLDS_AT_ONCE = 500
 
 
@@ -32,7 +33,7 @@ def encode_batch(store: Store, batch: str, progress: Progress = silently) -> int
             yield {PHASE_VECTORS: encode_worlds(transitions, arcs), ARC_SPECTRA: encode_arcs(arcs)}
             progress(min(start + _WORLDS_AT_ONCE, len(names)), len(names))
 
-    return STAGE.update(store, batch, str(ENCODING_VERSION), lambda: _keys(store, batch), compute)
+    return STAGE.update(store, batch, RECIPE, lambda: keys(store, batch), compute)
 
 
 def refresh_index(store: Store) -> tuple[Manifest, int]:
@@ -52,7 +53,16 @@ def refresh_index(store: Store) -> tuple[Manifest, int]:
         return index.manifest, changed
 
 
-def _keys(store: Store, batch: str) -> list[str]:
+def index_is_current(store: Store) -> bool:
+    try:
+        parts = snapshot.read_index(store.root).manifest.parts
+    except snapshot.UnusableIndexError:
+        return False
+    present = {batch: store.checksum(PHASE_VECTORS, batch) for batch in store.parts(PHASE_VECTORS)}
+    return {part.batch: part.checksum for part in parts} == present
+
+
+def keys(store: Store, batch: str) -> list[str]:
     """Each id with a digest of its figures, so that a world whose rehearsal has changed is encoded again."""
     figures = ("probability", "story_time", "value_before", "value_after")
     rows = store.read(TRANSITIONS, batch, "world_id", *figures)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -13,12 +12,16 @@ from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
 from narrative_assets.pipeline import imports
 from narrative_assets.pipeline.configs import brief_of, stored_configs
+from narrative_assets.pipeline.per_world import Handover, PerWorld, Playable
+from narrative_assets.pipeline.signing import signing
 from narrative_assets.pipeline.stage import Frames, Stage
+from narrative_assets.pipeline.tracing import tracing
 from narrative_assets.pipeline.work import Progress, in_chunks, silently
 from narrative_assets.quality.rubric import Brief, Rubric
-from narrative_assets.quality.verdict import JUDGE_VERSION, examine
+from narrative_assets.quality.verdict import JUDGE_VERSION, Verdict, examine
 from narrative_assets.reading import Reading, read
 from narrative_assets.store.home import Store
+from narrative_assets.store.schema.dynamics import TRANSITIONS
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.schema.worlds import DIAGNOSTICS, DOCUMENTS, ENCOUNTERS, ENDINGS, ORIGINS, TABLES, WORLDS
 from narrative_assets.store.table import Table
@@ -35,42 +38,60 @@ _JUDGED = pl.col("reply").is_not_null() | (pl.col("writer") == imports.WRITER)
 _CARRIED = ("generation_id", "config_id", "writer", "model", "source")
 
 
-def judge_batch(store: Store, batch: str, progress: Progress = silently) -> int:
+def judge_batch(store: Store, batch: str, progress: Progress = silently, handover: Handover | None = None) -> int:
     """Gives the number of replies judged."""
-    rubric = store.settings.rubric
 
     def compute(missing: list[str], kept: Frames) -> Iterator[Frames]:
         briefs = {config.config_id: brief_of(config) for config in stored_configs(store, batch)}
         rows = store.read(GENERATIONS, batch, *_CARRIED, "reply", "error", where=pl.col("generation_id").is_in(missing))
         items = [(row, briefs.get(row["config_id"], Brief())) for row in rows.to_dicts()]
         known = set(kept[WORLDS]["world_id"])
-        for frames in in_chunks(partial(_judge_chunk, rubric), items, store.settings.workers, progress):
+        # Worlds that are only judged again have their later rows already.
+        fresh = bool(known) or not store.path(TRANSITIONS, batch).exists()
+        later = (tracing(store), signing()) if handover and fresh else ()
+        judge = partial(_judge_chunk, store.settings.rubric, later)
+        for frames, ahead in in_chunks(judge, items, store.settings.workers, progress):
+            if handover:
+                for work, made in zip(later, ahead, strict=True):
+                    handover.put(work, set(frames[DOCUMENTS]["world_id"]) - known, made)
             new = ~pl.col("world_id").is_in(known.intersection(frames[WORLDS]["world_id"]))
             known.update(frames[WORLDS]["world_id"])
             yield {table: frame if table == ORIGINS else frame.filter(new) for table, frame in frames.items()}
 
-    return STAGE.update(
-        store,
-        batch,
-        recipe=f"{JUDGE_VERSION} {msgspec.json.encode(rubric).decode()}",
-        keys=lambda: store.read(GENERATIONS, batch, "generation_id", where=_JUDGED)["generation_id"].to_list(),
-        compute=compute,
-    )
+    return STAGE.update(store, batch, recipe(store), partial(keys, store, batch), compute)
 
 
-def _judge_chunk(rubric: Rubric, items: Sequence[tuple[Row, Brief]]) -> Frames:
+def recipe(store: Store) -> str:
+    return f"{JUDGE_VERSION} {msgspec.json.encode(store.settings.rubric).decode()}"
+
+
+def keys(store: Store, batch: str) -> list[str]:
+    return store.read(GENERATIONS, batch, "generation_id", where=_JUDGED)["generation_id"].to_list()
+
+
+def _judge_chunk(
+    rubric: Rubric, later: Sequence[PerWorld], items: Sequence[tuple[Row, Brief]]
+) -> tuple[Frames, list[Frames]]:
+    """This stage's rows, and those of each later one."""
     rows: dict[Table, list[Row]] = defaultdict(list)
-    seen = set()
+    seen, playables = set(), []
     for generation, brief in items:
         reading = _reading(generation)
         # What cannot be read has no content to hash, so each such reply or file keeps a row of its own.
         name = world_id(reading.world) if reading.world else content_id(generation["generation_id"].encode())
         rows[ORIGINS].append({"generation_id": generation["generation_id"], "world_id": name})
-        if name not in seen:
-            seen.add(name)
-            for table, row in _world_rows(generation, reading, brief, rubric):
-                rows[table].append(row | {"world_id": name})
-    return {table: table.frame(rows[table]) for table in TABLES}
+        if name in seen:
+            continue
+        seen.add(name)
+        verdict, survey = examine(reading, brief, rubric)
+        for table, row in _world_rows(generation, verdict, survey):
+            rows[table].append(row | {"world_id": name})
+        if survey is not None:
+            world = survey.program.world
+            document = _document(reading, world, generation).decode()
+            rows[DOCUMENTS].append({"world_id": name, "document": document})
+            playables.append(Playable(name, document, world, (survey.program, survey.log)))
+    return {table: table.frame(rows[table]) for table in TABLES}, [work.rows(playables) for work in later]
 
 
 def _reading(generation: Row) -> Reading:
@@ -80,8 +101,7 @@ def _reading(generation: Row) -> Reading:
     return Reading.without_json(refusal(code, message))
 
 
-def _world_rows(generation: Row, reading: Reading, brief: Brief, rubric: Rubric) -> Iterator[tuple[Table, Row]]:
-    verdict, survey = examine(reading, brief, rubric)
+def _world_rows(generation: Row, verdict: Verdict, survey: Survey | None) -> Iterator[tuple[Table, Row]]:
     row = {key: generation[key] for key in _CARRIED} | verdict.scores | verdict.metrics
     row |= {"accepted": verdict.accepted, "rejection": verdict.rejection, "reward": verdict.reward, "playable": False}
     yield from ((DIAGNOSTICS, vars(found)) for found in verdict.diagnostics)
@@ -97,8 +117,7 @@ def _world_rows(generation: Row, reading: Reading, brief: Brief, rubric: Rubric)
             "exact": survey.complete,
             "mean_turns": len(survey.log.reactions) / survey.plays,
         }
-        yield DOCUMENTS, {"document": _document(reading, world, generation).decode()}
-        yield from ((ENDINGS, asdict(outcome)) for outcome in survey.outcomes)
+        yield from ((ENDINGS, vars(outcome)) for outcome in survey.outcomes)
         yield from ((ENCOUNTERS, encounter) for encounter in _encounter_rows(survey))
     yield WORLDS, row
 

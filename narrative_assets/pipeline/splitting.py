@@ -17,6 +17,7 @@ from narrative_assets.storyworld.model import content_id
 
 # Raise this when the groups can change, so that stores find them again. Worlds keep their splits.
 GROUPING_VERSION = 1
+_RECORD = "state/splits"
 
 
 def split_corpus(store: Store, progress: Progress = silently) -> int:
@@ -26,15 +27,26 @@ def split_corpus(store: Store, progress: Progress = silently) -> int:
         # A split is for good, so none is given before the world's duplicates can be found.
         for batch in batches:
             sign_batch(store, batch, progress)
-        sums = [store.checksum(table, batch) for batch in batches for table in (WORLDS, ORIGINS, SIGNATURES)]
-        inputs = content_id(f"{GROUPING_VERSION} {THRESHOLD} {sums}".encode())
-        record = store.root / "state" / "splits"
-        if record.exists() and record.read_bytes() == _stamp(store, inputs):
+        inputs = _inputs(store, batches)
+        if _is_recorded(store, inputs):
             return 0
         rows = _split(store, batches) if batches else SPLITS.frame()
         store.write(SPLITS, WHOLE, rows)
-        write_bytes(record, _stamp(store, inputs))
+        write_bytes(store.root / _RECORD, _stamp(store, inputs))
     return rows.height
+
+
+def splits_are_current(store: Store) -> bool:
+    return _is_recorded(store, _inputs(store, store.parts(WORLDS)))
+
+
+def _inputs(store: Store, batches: list[str]) -> str:
+    sums = [store.checksum(table, batch) for batch in batches for table in (WORLDS, ORIGINS, SIGNATURES)]
+    return content_id(f"{GROUPING_VERSION} {THRESHOLD} {sums}".encode())
+
+
+def _is_recorded(store: Store, inputs: str) -> bool:
+    return (store.root / _RECORD).exists() and (store.root / _RECORD).read_bytes() == _stamp(store, inputs)
 
 
 def _stamp(store: Store, inputs: str) -> bytes:

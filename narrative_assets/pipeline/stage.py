@@ -50,12 +50,33 @@ class Stage:
             missing = [key for key in wanted if key not in done]
             kept = {table: store.read(table, batch) if done else table.frame() for table in self.tables}
             added = list(compute(missing, kept))
-            for table in self.tables:
-                rows = pl.concat([kept[table], *(table.conform(frames[table]) for frames in added)])
-                store.write(table, batch, rows.with_columns(batch=pl.lit(batch)))
-            record = _Record(recipe, list(wanted), self._checksums(store, batch))
-            write_bytes(self._record_path(store, batch), msgspec.json.encode(record))
+            whole = {table: pl.concat([kept[table], *(table.conform(each[table]) for each in added)]) for table in kept}
+            with store.lock(f"{self.name}-{batch}-files"):
+                store.write_together(
+                    batch, {table: rows.with_columns(batch=pl.lit(batch)) for table, rows in whole.items()}
+                )
+                record = _Record(recipe, list(wanted), self._checksums(store, batch))
+                write_bytes(self._record_path(store, batch), msgspec.json.encode(record))
             return len(missing)
+
+    def spoiled(self, store: Store, batch: str) -> list[Path]:
+        """The files that are gone, or are not as the stage last left them."""
+        # A run that is replacing them has not yet written their record.
+        with store.lock(f"{self.name}-{batch}-files"):
+            record, now = self._record(store, batch), self._checksums(store, batch)
+        return [
+            store.path(each, batch)
+            for each in self.tables
+            if record and record.checksums.get(each.name) != now[each.name]
+        ]
+
+    def has_rows(self, store: Store, batch: str) -> bool:
+        return (record := self._record(store, batch)) is not None and bool(record.keys)
+
+    def is_current(self, store: Store, batch: str, recipe: str, keys: Sequence[str]) -> bool:
+        """By its record alone: `spoiled` looks at the files."""
+        record = self._record(store, batch)
+        return record is not None and record.recipe == recipe and set(record.keys) == set(keys)
 
     def _record_path(self, store: Store, batch: str) -> Path:
         return store.root / "state" / self.name / f"{batch}.json"
@@ -63,12 +84,14 @@ class Stage:
     def _checksums(self, store: Store, batch: str) -> dict[str, str | None]:
         return {table.name: store.checksum(table, batch) for table in self.tables}
 
-    def _done(self, store: Store, batch: str, recipe: str) -> set[str] | None:
-        """The keys whose rows can be trusted, or None if the files must be made afresh."""
+    def _record(self, store: Store, batch: str) -> _Record | None:
         try:
-            record = msgspec.json.decode(self._record_path(store, batch).read_bytes(), type=_Record)
+            return msgspec.json.decode(self._record_path(store, batch).read_bytes(), type=_Record)
         except (FileNotFoundError, msgspec.MsgspecError):
             return None
-        return (
-            set(record.keys) if (record.recipe, record.checksums) == (recipe, self._checksums(store, batch)) else None
-        )
+
+    def _done(self, store: Store, batch: str, recipe: str) -> set[str] | None:
+        """The keys whose rows can be trusted, or None if the files must be made afresh."""
+        record = self._record(store, batch)
+        trusted = record and (record.recipe, record.checksums) == (recipe, self._checksums(store, batch))
+        return set(record.keys) if record and trusted else None

@@ -7,9 +7,12 @@ Spaces are free, since such tokenizers join a space to the word after it.
 import string
 
 import numpy as np
+from numpy.typing import NDArray
+
+from narrative_assets.engine.vm import kernel
 
 _FREE, _LETTER, _MARK, _SINGLE = range(4)
-_PER_TOKEN = np.array([1, 8, 2, 1])
+_PER_TOKEN = np.array([0, 8, 2, 1])
 
 
 def _kind(byte: int) -> int:
@@ -21,11 +24,19 @@ def _kind(byte: int) -> int:
     return _SINGLE if chr(byte) in string.digits + "\n" or byte >= 0xC0 else _FREE
 
 
-_KINDS = bytes(map(_kind, range(256)))
+_KINDS = np.array([_kind(byte) for byte in range(256)], np.uint8)
 
 
 def estimate_tokens(text: str) -> int:
-    kinds = np.frombuffer(bytes([_FREE]) + text.encode().translate(_KINDS) + bytes([_FREE]), np.uint8)
-    starts = np.flatnonzero(kinds[1:] != kinds[:-1]) + 1
-    runs, lengths = kinds[starts[:-1]], np.diff(starts)
-    return int(np.ceil(lengths / _PER_TOKEN[runs])[runs != _FREE].sum())
+    return _count(np.frombuffer(text.encode(), np.uint8))
+
+
+@kernel
+def _count(text: NDArray[np.uint8]) -> int:
+    tokens, last, room = 0, _FREE, 0
+    for byte in text:
+        kind = _KINDS[byte]
+        begins = (kind != last) | (room == 0)
+        tokens += begins & (kind != _FREE)
+        last, room = kind, (_PER_TOKEN[kind] if begins else room) - 1
+    return tokens

@@ -5,6 +5,8 @@ from typing import TypeAlias, TypeVar
 
 import joblib
 
+from narrative_assets.reading import collector_paused
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -26,8 +28,14 @@ def in_chunks(
     """The function's result for each chunk of the items, in order. `workers` 0 means one process for each core."""
     chunks = [items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK)]
     jobs = 1 if len(items) < _WORTH_WORKERS else workers or -1
-    results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(map(joblib.delayed(function), chunks))
+    calls = (joblib.delayed(_uncollected)(function, chunk) for chunk in chunks)
+    results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(calls)
     progress(0, len(items))
     for count, result in enumerate(results, 1):
         progress(min(count * _CHUNK, len(items)), len(items))
         yield result
+
+
+def _uncollected(function: Callable[[Sequence[T]], R], chunk: Sequence[T]) -> R:
+    with collector_paused():
+        return function(chunk)

@@ -2,29 +2,55 @@
 
 import hashlib
 import os
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from polars.exceptions import ComputeError
+
 from narrative_assets.errors import NarrativeError
+
+# A temporary file this old belongs to a process that has died.
+_ABANDONED_SECONDS = 3600
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that takes the place of `path` if the block succeeds."""
-    temporary = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.tmp"
+    with replacing_all([path]) as (temporary,):
+        yield temporary
+
+
+@contextmanager
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """All are written before any is replaced, in their order, so a full disk leaves every one of them as it was."""
+    temporaries = [path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.tmp" for path in paths]
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            yield temporary
-            with temporary.open("r+b") as written:
-                os.fsync(written.fileno())
-            temporary.replace(path)
+            for path in paths:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporaries
+            for temporary in temporaries:
+                with temporary.open("r+b") as written:
+                    os.fsync(written.fileno())
+            for temporary, path in zip(temporaries, paths, strict=True):
+                temporary.replace(path)
         finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as error:
-        raise NarrativeError(f"Cannot write {path}: {error.strerror or error}.") from error
+            for temporary in filter(Path.exists, temporaries):
+                temporary.unlink()
+    except (OSError, ComputeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise NarrativeError(f"Cannot write {paths[-1]}: {cause}.") from error
+
+
+def sweep(folder: Path) -> None:
+    """Remove what killed writers have left in the folder's subfolders."""
+    for temporary in folder.glob("*/.*.tmp"):
+        with suppress(FileNotFoundError):
+            if time.time() - temporary.stat().st_mtime > _ABANDONED_SECONDS:
+                temporary.unlink()
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -1,11 +1,11 @@
 """A store: one folder, NARRATIVE_HOME, that holds everything."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import duckdb
 import msgspec
@@ -14,12 +14,11 @@ from filelock import FileLock
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import ConfigSpace
-from narrative_assets.store import catalog
-from narrative_assets.store.files import checksum, replacing, write_bytes
+from narrative_assets.store import catalog, migrations
+from narrative_assets.store.files import checksum, replacing_all, write_bytes
 from narrative_assets.store.settings import Settings, read_settings, write_settings
 from narrative_assets.store.table import Table
 
-FORMAT_VERSION = 1
 SETTINGS_FILE = "narrative.toml"
 _RECORD_FILE = "store.json"
 
@@ -27,7 +26,7 @@ _RECORD_FILE = "store.json"
 class _Record(msgspec.Struct):
     """`fixed` has the settings that number the configs, from the moment the first one is made."""
 
-    format_version: int
+    format_version: Annotated[int, msgspec.Meta(ge=1)]
     fixed: dict[str, Any] = {}
 
 
@@ -47,11 +46,7 @@ class Store:
         root = (root or default_home()).resolve()
         if not (root / _RECORD_FILE).is_file():
             raise NarrativeError(f"There is no store in {root}. Make one with `narrative run`, or set NARRATIVE_HOME.")
-        version = _read_record(root).format_version
-        if version > FORMAT_VERSION:
-            raise NarrativeError(
-                f"The store in {root} has format {version}, which is newer than this release. Upgrade."
-            )
+        _bring_up_to_date(root)
         store = cls(root, read_settings(root / SETTINGS_FILE))
         if not catalog.catalog_is_current(root):
             with store.lock("catalog"):
@@ -70,7 +65,7 @@ class Store:
             if not (root / SETTINGS_FILE).exists() or any(getattr(settings, key) != asked[key] for key in asked):
                 write_settings(root / SETTINGS_FILE, asked)
             if record is None:
-                write_bytes(root / _RECORD_FILE, msgspec.json.encode(_Record(FORMAT_VERSION)))
+                write_bytes(root / _RECORD_FILE, msgspec.json.encode(_Record(migrations.format_version())))
         return cls.open(root)
 
     def config_space(self) -> ConfigSpace:
@@ -112,8 +107,14 @@ class Store:
             raise NarrativeError(f"Cannot read {path} ({cause}). Restore it, or remove it and run again.") from error
 
     def write(self, table: Table, part: str, frame: pl.DataFrame) -> None:
-        with replacing(self.path(table, part)) as temporary:
-            table.conform(frame).write_parquet(temporary, compression="zstd", row_group_size=table.rows_per_group)
+        self.write_together(part, {table: frame})
+
+    def write_together(self, part: str, frames: Mapping[Table, pl.DataFrame]) -> None:
+        """The first table is replaced last, so that whoever sees one of its new rows sees all that belongs to it."""
+        tables = list(frames)[::-1]
+        with replacing_all([self.path(table, part) for table in tables]) as temporaries:
+            for table, temporary in zip(tables, temporaries, strict=True):
+                table.write(frames[table], temporary)
 
     def lock(self, name: str) -> FileLock:
         """Waits for whoever holds it. The system lets go of the lock of a process that dies."""
@@ -137,9 +138,21 @@ def _lock(root: Path, name: str) -> FileLock:
 
 def _read_record(root: Path) -> _Record:
     try:
-        return msgspec.json.decode((root / _RECORD_FILE).read_bytes(), type=_Record)
+        record = msgspec.json.decode((root / _RECORD_FILE).read_bytes(), type=_Record)
     except msgspec.MsgspecError as error:
         raise NarrativeError(f"{root / _RECORD_FILE} is damaged ({error}). Restore it from a copy.") from None
+    if (version := record.format_version) > migrations.format_version():
+        raise NarrativeError(f"The store in {root} has format {version}, which is newer than this release. Upgrade.")
+    return record
+
+
+def _bring_up_to_date(root: Path) -> None:
+    if _read_record(root).format_version == migrations.format_version():
+        return
+    with _lock(root, "store"):
+        while (record := _read_record(root)).format_version < migrations.format_version():
+            migrations.STEPS[record.format_version - 1](root)
+            write_bytes(root / _RECORD_FILE, msgspec.json.encode(_Record(record.format_version + 1, record.fixed)))
 
 
 def _refuse_changes(root: Path, fixed: dict[str, Any], asked: dict[str, Any]) -> None:

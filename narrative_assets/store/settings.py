@@ -22,6 +22,7 @@ IMPORTED = "imported"
 
 class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     batches_per_day: Annotated[int, Meta(ge=1)] = 1
+    target_worlds: Annotated[int, Meta(ge=0)] = 0  # 0: until every batch is full
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):

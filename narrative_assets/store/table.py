@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -60,6 +61,12 @@ class Table:
     def frame(self, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
         """A column that a row leaves out is null."""
         return pl.from_dicts(list(rows), schema=self.schema)
+
+    def write(self, frame: pl.DataFrame, path: Path) -> None:
+        # Stories have much in common. Against the defaults, this level and page size save a third of the space.
+        self.conform(frame).write_parquet(
+            path, compression="zstd", compression_level=10, row_group_size=self.rows_per_group, data_page_size=2**24
+        )
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         if unknown := set(frame.columns) - set(self.schema):

@@ -34,10 +34,13 @@ class Dynamics:
 
 def dynamics(worlds: Iterable[tuple[str, World]], kept_plays: int = 0) -> Dynamics:
     """For pairs of an id and a world."""
+    return tabulated((world_id, trace(Program(world), kept_plays)) for world_id, world in worlds)
+
+
+def tabulated(traces: Iterable[tuple[str, Trace]]) -> Dynamics:
     makers = ((TRANSITIONS, _transitions), (STEPS, _steps), (ARCS, _arcs))
     gathered: dict[Table, _Columns] = {table: defaultdict(list) for table, _ in makers}
-    for world_id, world in worlds:
-        traced = trace(Program(world), kept_plays)
+    for world_id, traced in traces:
         for table, make in makers:
             columns = make(traced)
             columns["world_id"] = [world_id] * len(next(iter(columns.values())))

@@ -75,10 +75,13 @@ def _replay(m: vm.Machine, t: vm.Table, log: Log, option_of: vm.Ints, start: int
                 t.state[m.encounters[log.arrivals[step], vm.SLOT]] = 1.0
 
 
-def trace(program: Program, kept_plays: int = 0) -> Trace:
-    """The same 1,000 plays that the judge sees. The whole state is kept for each step of the first `kept_plays`."""
+def trace(program: Program, kept_plays: int = 0, log: Log | None = None) -> Trace:
+    """The same 1,000 plays that the judge sees, whose `log` saves playing them again.
+
+    The whole state is kept for each step of the first `kept_plays`.
+    """
     table, rows = program.table(), program.machine.reactions
-    log = run_plays(program, table, PLAYS, seed=0)
+    log = log or run_plays(program, table, PLAYS, seed=0)
     keys, edge_of, taken = np.unique(
         log.reactions.astype(np.int64) << 32 | (log.arrivals + 1), return_inverse=True, return_counts=True
     )

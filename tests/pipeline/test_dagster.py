@@ -5,8 +5,8 @@ import dagster as dg
 import polars as pl
 import pytest
 
+from dagster_defs.automation import daily_batches
 from dagster_defs.definitions import defs
-from dagster_defs.jobs import daily_batches
 from dagster_defs.resources import StoreResource
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.home import Store

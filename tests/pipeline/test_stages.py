@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 
 import narrative_assets as na
-from narrative_assets.pipeline.backlog import next_batches
 from narrative_assets.pipeline.configs import batches_for, fill_configs
 from narrative_assets.pipeline.generation import generate
 from narrative_assets.pipeline.imports import import_files
@@ -122,13 +121,6 @@ def test_worlds_are_shared_out_over_batches(home):
     assert batches_for(store, 90) == {"0000": 40, "0001": 40, "0002": 10}
     with pytest.raises(na.NarrativeError, match="40,000"):
         batches_for(store, 40_001)
-
-
-def test_the_backlog_skips_full_batches_and_those_in_progress(built):
-    store = Store.open(built.home)
-    assert next_batches(store, in_progress=(), finished={"0000", "0001"}) == ["0001"]
-    assert next_batches(store, in_progress={"0001"}, finished={"0000"}) == ["0002"]
-    assert next_batches(store, in_progress=(), finished=()) == ["0000"]
 
 
 def test_transitions_have_real_destinations_odds_and_values(narrative, tmp_path):

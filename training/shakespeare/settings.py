@@ -36,7 +36,9 @@ class CurriculumSettings(Section, frozen=True, kw_only=True):
     enabled: Annotated[bool, about("Off, all six phases are trained from the start.")] = True
     evidence: Annotated[Count, about("Fresh rollouts of a phase whose mean gain must reach its threshold.")] = 20
     thresholds: Annotated[tuple[Share, ...], _Five, about("The gain over copying that ends each phase.")] = _THRESHOLDS
-    shares: Annotated[tuple[Positive, ...], _Six, about("How often each phase is rehearsed, once it is open.")] = _SHARES
+    shares: Annotated[tuple[Positive, ...], _Six, about("How often each phase is rehearsed, once it is open.")] = (
+        _SHARES
+    )
     all_edits: Annotated[Share, about("Windows with swaps, insertions and deletions, beside substitutions.")] = 0.12
 
 

@@ -6,7 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 _TOKEN = re.compile(r"([\[\]|]|\{\w+\})")
-_SENTENCE_START = re.compile(r"(?:^|[.?!] |\.” )“?[a-z]")
+# It begins with a plain set of characters, for which `re` scans several times as fast as for alternatives.
+_SENTENCE_START = re.compile(r"[.?!](?: |(?<=\.)” )“?[a-z]")
 _SMALL_WORDS = frozenset(["a", "an", "and", "as", "by", "for", "from", "in", "of", "on", "the", "to"])
 
 
@@ -51,7 +52,7 @@ def expand(parts: Parts, fill: Callable[[str], str], chance: Callable[[], float]
 
 
 def sentence_case(text: str) -> str:
-    return _SENTENCE_START.sub(lambda match: match[0].upper(), text)
+    return _SENTENCE_START.sub(lambda match: match[0].upper(), ". " + text)[2:]
 
 
 def title_case(text: str) -> str:

@@ -52,7 +52,7 @@ GENERATIONS = Table(
         Column("injected", "VARCHAR[]", "The file and line of each passage of the user's that the prompt held."),
         _COPIED,
     ),
-    rows_per_group=100,
+    rows_per_group=500,
 )
 
 REQUESTS = Table(

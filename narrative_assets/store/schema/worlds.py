@@ -48,7 +48,7 @@ DOCUMENTS = Table(
         WORLD_ID,
         Column("document", "VARCHAR", "Its JSON: as it was written, or in the editor's format if it was a draft."),
     ),
-    rows_per_group=50,
+    rows_per_group=100,
 )
 
 DIAGNOSTICS = Table(

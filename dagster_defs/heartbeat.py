@@ -1,0 +1,42 @@
+"""Finds runs whose process has died. Dagster would leave them started for good, holding their place in the queue.
+
+A run holds a lock in the store while it works, and the system lets go of that when the process dies, on any machine.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+import filelock
+
+from narrative_assets.store.files import write_bytes
+from narrative_assets.store.home import Store
+
+_FOLDER = "state/running"
+
+
+@contextmanager
+def alive(store: Store, run_id: str) -> Iterator[None]:
+    with store.lock(f"run-{run_id}"):
+        write_bytes(mark := store.root / _FOLDER / run_id, b"")
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
+
+
+def fail_dead_runs(store: Store, instance: dg.DagsterInstance) -> list[str]:
+    """Gives their ids. A daemon then retries those that it launched."""
+    failed = []
+    for mark in (store.root / _FOLDER).glob("[!.]*"):
+        try:
+            with store.lock(f"run-{mark.name}").acquire(blocking=False):
+                # A run that this instance does not know is another's to find.
+                if mark.exists() and (run := instance.get_run_by_id(mark.name)):
+                    if not run.is_finished:
+                        instance.report_run_failed(run, "The process of this run has died.")
+                        failed.append(run.run_id)
+                    mark.unlink()
+        except filelock.Timeout:
+            continue
+    return failed

@@ -1,0 +1,139 @@
+"""Kills, a full disk, and two commands at once."""
+
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.pipeline import inspection
+from narrative_assets.pipeline.configs import fill_configs
+from narrative_assets.pipeline.generation import generate
+from narrative_assets.pipeline.indexing import encode_batch, refresh_index
+from narrative_assets.pipeline.judging import judge_batch
+from narrative_assets.pipeline.per_world import Handover
+from narrative_assets.pipeline.signing import sign_batch
+from narrative_assets.pipeline.splitting import split_corpus
+from narrative_assets.pipeline.tracing import trace_batch
+from narrative_assets.store.home import Store
+from narrative_assets.store.schema import TABLES
+from narrative_assets.store.schema.worlds import TABLES as JUDGED
+from narrative_assets.store.table import Table
+
+ORPHANS = """SELECT world_id FROM worlds WHERE playable AND NOT (
+    world_id IN (SELECT world_id FROM documents) AND world_id IN (SELECT world_id FROM endings)
+    AND world_id IN (SELECT world_id FROM encounters))"""
+KILLED_BEFORE = """
+import os, pathlib, signal, sys
+from narrative_cli.main import main
+replace, doomed = pathlib.Path.replace, sys.argv.pop(1)
+def replace_or_die(self, target):
+    if str(target).endswith(doomed):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return replace(self, target)
+pathlib.Path.replace = replace_or_die
+main()
+"""
+
+
+class Killed(BaseException):
+    pass
+
+
+def build(store, count, handover=None):
+    fill_configs(store, "0000", count)
+    generate(store, "0000")
+    judge_batch(store, "0000", handover=handover)
+    trace_batch(store, "0000", handover=handover)
+    sign_batch(store, "0000", handover=handover)
+    encode_batch(store, "0000")
+    refresh_index(store)
+    split_corpus(store)
+
+
+def contents(home):
+    store = Store.open(home)
+    return {(table.name, part): store.read(table, part).rows() for table in TABLES for part in store.parts(table)}
+
+
+def test_a_stop_before_any_rename_leaves_whole_tables_and_a_rerun_the_same_ones(tmp_path, monkeypatch):
+    old, new = tmp_path / "old", tmp_path / "new"
+    build(Store.create(old), 1)
+    shutil.copytree(old, new)
+    build(Store.open(new), 2)
+    before, after, replace, stops = contents(old), contents(new), Path.replace, 0
+    while True:
+        store, left = Store.open(shutil.copytree(old, tmp_path / str(stops))), [stops]
+
+        def replace_or_stop(self, target, left=left):
+            left[0] -= 1
+            if left[0] < 0:
+                raise Killed
+            return replace(self, target)
+
+        with monkeypatch.context() as patch, suppress(Killed):
+            patch.setattr(Path, "replace", replace_or_stop)
+            build(store, 2, Handover())
+        assert all(rows in (before[key], after[key]) for key, rows in contents(store.root).items())
+        with store.connect() as connection:
+            assert not connection.execute(ORPHANS).fetchall()
+        build(store, 2)
+        assert contents(store.root) == after
+        if left[0] >= 0:
+            break
+        stops += 1
+    assert stops > 15
+
+
+def test_a_killed_command_is_found_dead_and_its_rerun_gives_the_undisturbed_tables(built, copied):
+    shutil.rmtree(copied.home / "state")
+    for file in copied.home.glob("tables/*/0001.parquet"):
+        file.unlink()
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED_BEFORE, "worlds/0001.parquet", "run", "--worlds", "70"], capture_output=True
+    )
+    assert killed.returncode == -signal.SIGKILL
+    assert copied.rows("SELECT count(*) FROM worlds") == [(60,)]
+    assert not copied.rows(ORPHANS)
+
+    copied("run", "--worlds", 70)
+    assert contents(copied.home) == contents(built.home)
+    with dg.DagsterInstance.from_config(str(copied.home / "dagster")) as instance:
+        assert [run.status.value for run in instance.get_runs() if not run.is_success] == ["FAILURE"]
+
+
+def test_two_commands_on_one_batch_give_the_tables_of_one(built, copied):
+    for file in copied.home.glob("tables/*/0001.parquet"):
+        file.unlink()
+    commands = [copied.start("run", "--worlds", 70, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [command.wait() for command in commands] == [0, 0]
+    assert contents(copied.home) == contents(built.home)
+
+
+def test_a_disk_that_fills_leaves_every_table_of_the_stage_as_it_was(home, monkeypatch):
+    store = Store.create(home)
+    build(store, 1)
+    fill_configs(store, "0000", 3)
+    generate(store, "0000")
+    before, write, limits = contents(home), Table.write, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def write_until_full(table, frame, path):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]) if table == JUDGED[0] else limits)
+        try:
+            write(table, frame, path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with monkeypatch.context() as patch, pytest.raises(NarrativeError, match=r"Cannot write .*too large"):
+        patch.setattr(Table, "write", write_until_full)
+        judge_batch(store, "0000")
+    assert contents(home) == before
+    assert not list(home.glob("tables/*/.*.tmp"))
+    assert inspection.batch_status(store, "0000").behind == "validated_corpus"
+    assert judge_batch(store, "0000") == 2
