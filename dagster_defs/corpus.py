@@ -9,10 +9,11 @@ from dagster_defs.play import validated_corpus
 from dagster_defs.resources import StoreResource, Watcher, views
 from narrative_assets.pipeline.metrics import measure_batch, measure_corpus
 from narrative_assets.pipeline.per_world import Handover
-from narrative_assets.pipeline.report import REPORT_FILE, write_report
+from narrative_assets.pipeline.report import write_report
 from narrative_assets.pipeline.signing import sign_batch
 from narrative_assets.pipeline.splitting import split_corpus
 from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS, SIGNATURES, SPLITS
+from narrative_assets.viewer.charts import markdown_image
 
 
 @batch_asset(deps=[validated_corpus], metadata=columns_of(SIGNATURES))
@@ -64,11 +65,14 @@ def corpus_metrics(store: StoreResource, duckdb: DuckDBResource) -> dg.Materiali
 
 @corpus_asset(deps=[validated_corpus, corpus_metrics], kinds={"duckdb"})
 def corpus_report(store: StoreResource, duckdb: DuckDBResource) -> dg.MaterializeResult[None]:
-    """A summary of the whole corpus: worlds by writer, scores against their targets, and reasons for rejection."""
+    """The funnel from configs to accepted worlds, scores against their targets, reasons for rejection, and more."""
     opened = store.open()
     with views(duckdb, opened) as connection:
-        report = dg.MetadataValue.md(write_report(opened, connection))
-    return dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(opened.root / REPORT_FILE), "report": report})
+        report = write_report(opened, connection)
+    charts = {title: dg.MetadataValue.md(markdown_image(svg, title)) for title, svg in report.charts.items()}
+    return dg.MaterializeResult(
+        metadata={"path": dg.MetadataValue.path(report.path), **charts, "report": dg.MetadataValue.md(report.markdown)}
+    )
 
 
 defs = dg.Definitions(assets=[world_signatures, quality_metrics, corpus_splits, corpus_metrics, corpus_report])

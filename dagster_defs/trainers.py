@@ -11,8 +11,7 @@ import dagster as dg
 from dagster_defs.resources import StoreResource, Watcher
 from dagster_defs.settings_schema import fields_of
 from narrative_assets.store.schema.training import TRAINING_METRICS
-from narrative_assets.viewer.charts import markdown_image
-from narrative_assets.viewer.curves import training_curves
+from narrative_assets.viewer.charts import lines_svg, markdown_image, training_curves
 from training import lifecycle
 from training.runs import Results, Sheet
 from training.settings import resolve
@@ -90,7 +89,7 @@ def _finish_op(trainer: AnyTrainer) -> dg.OpDefinition:
         """Marks the run's last checkpoint as its result, and draws its curves."""
         opened = store.open()
         record, checkpoint = lifecycle.finish(opened, trainer, run)
-        curves = markdown_image(training_curves(opened.read(TRAINING_METRICS, run)), "Training curves")
+        curves = markdown_image(lines_svg(training_curves(opened.read(TRAINING_METRICS, run)), 3), "Training curves")
         results = {title: value for step in record.results.values() for title, value in step.items()}
         metadata = {
             "run_id": run,

@@ -1,4 +1,4 @@
-"""Commands on the store as a whole: `init`, `import`, `sql`, `report` and `ui`."""
+"""Commands on the store as a whole: `init`, `import`, `sql` and `ui`."""
 
 import os
 import socket
@@ -12,11 +12,13 @@ from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say, say_json, say_table
 
 if TYPE_CHECKING:
+    from narrative_assets.pipeline.summary import Section
     from narrative_assets.store.home import Store
 
 app = typer.Typer()
 
 _TABLE_ROWS = 1000
+_ONLY_IN_THE_REPORT = ("funnel", "variety", "writers_compared", "worst")
 
 
 @app.command()
@@ -88,18 +90,6 @@ def sql(
 
 
 @app.command()
-def report() -> None:
-    """Summarize the corpus, and write the summary to report.md in the store."""
-    from narrative_assets.pipeline.report import write_report
-    from narrative_assets.store.home import Store
-
-    store = Store.open()
-    with store.connect() as connection:
-        write_report(store, connection)
-    _summary(store)
-
-
-@app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     """Serve the Dagster UI, and run its daemon, on this store. It listens on loopback only."""
     from dagster_defs.instance import dagster_home
@@ -122,8 +112,10 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
 
 def closing_summary(store: "Store") -> None:
     """What a run ends with: the corpus's quality, and the next commands to try."""
-    _summary(store)
+    from narrative_assets.pipeline.summary import summarize
+
     with store.connect() as connection:
+        say_sections([section for section in summarize(connection) if section.name not in _ONLY_IN_THE_REPORT])
         best = connection.execute(
             "SELECT world_id FROM worlds WHERE playable ORDER BY reward DESC, choice_impact DESC, 1 LIMIT 1"
         ).fetchone()
@@ -131,17 +123,13 @@ def closing_summary(store: "Store") -> None:
     command = (
         os.path.relpath(sys.argv[0]) if ".venv" in sys.argv[0] and "VIRTUAL_ENV" not in os.environ else "narrative"
     )
-    ideas = [f"play {best[0]}", f"search --like {best[0]}"] if best else ["sql rejections"]
+    ideas = [f"play {best[0]}", f"show {best[0]}", f"search --like {best[0]}"] if best else ["sql rejections"]
     note("Next, try:")
     for idea in (*ideas, "sql rarest_endings", "ui"):
         note(f"  {command} {idea}")
 
 
-def _summary(store: "Store") -> None:
-    from narrative_assets.pipeline.report import summarize
-
-    with store.connect() as connection:
-        sections = summarize(connection)
+def say_sections(sections: list["Section"]) -> None:
     for section in sections:
         say_table(section.columns, section.rows, section.title)
         say()

@@ -1,5 +1,47 @@
-"""`narrative show`."""
+"""`narrative show` and `narrative report`: the commands that write pages."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from narrative_assets.errors import NarrativeError
+from narrative_cli.corpus import say_sections
+from narrative_cli.terminal import note, say
+from narrative_cli.world import FileOrId
+
 app = typer.Typer()
+
+
+@app.command()
+def show(
+    world: FileOrId,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="PAGE.html", help="Left out, NAME.html here.")
+    ] = None,
+) -> None:
+    """Write one page for a world: its graph, endings, arcs and diagnostics, and the story to play. It works offline."""
+    from narrative_assets.pipeline.showing import page_named
+    from narrative_assets.store.files import write_bytes
+
+    page = page_named(world)
+    path = output or Path(f"{Path(world).stem}.html")
+    if path.is_dir() or (path.exists() and Path(world).exists() and path.samefile(world)):
+        raise NarrativeError(f"{path} is {'a folder' if path.is_dir() else 'the story itself'}. Name the page with -o.")
+    if output is None and path.exists():
+        raise NarrativeError(f"{path} exists. To replace it, add -o {path}.")
+    write_bytes(path, page.encode())
+    say(path)
+
+
+@app.command()
+def report() -> None:
+    """Summarize the corpus, and write report.html, with charts and links, and report.md in the store."""
+    from narrative_assets.pipeline.report import write_report
+    from narrative_assets.store.home import Store
+
+    store = Store.open()
+    with store.connect() as connection:
+        written = write_report(store, connection)
+    say_sections(written.sections)
+    note(f"With charts: {written.path}")

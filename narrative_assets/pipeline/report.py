@@ -1,50 +1,93 @@
-"""The quality summary of the whole corpus."""
+"""The corpus report: a page with charts and links, and the same tables as Markdown."""
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import duckdb
+from markupsafe import Markup
 
+from narrative_assets.pipeline.showing import stored_page
+from narrative_assets.pipeline.summary import Section, summarize
 from narrative_assets.store.files import write_bytes
 from narrative_assets.store.home import Store
-from narrative_assets.store.queries import queries, summary
+from narrative_assets.store.schema.training import TRAINING_METRICS
+from narrative_assets.viewer.charts import Bar, bars_svg, lines_svg, training_curves
+from narrative_assets.viewer.rendering import page
 
-REPORT_FILE = "report.md"
+_TITLE, _PAGE, _MARKDOWN, _WORLDS = "Corpus report", "report.html", "report.md", "report"
+_LINKED = ("best", "worst")
+_LATEST_RUNS = "SELECT arg_max(run_id, created) FROM checkpoints GROUP BY job ORDER BY job"
 
 
 @dataclass(frozen=True)
-class Section:
-    title: str
-    columns: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
+class Report:
+    """`charts` has the main ones as SVG, by title."""
+
+    path: Path
+    sections: list[Section]
+    markdown: str
+    charts: dict[str, str]
 
 
-def summarize(connection: duckdb.DuckDBPyConnection) -> list[Section]:
-    """A section for each query in sql/report that has rows."""
-    sections = []
-    for query in queries("report").values():
-        rows = tuple(tuple(map(_shown, row)) for row in connection.execute(query).fetchall())
-        if rows:
-            sections.append(Section(summary(query), tuple(column[0] for column in connection.description), rows))
-    return sections
+def write_report(store: Store, connection: duckdb.DuckDBPyConnection) -> Report:
+    with store.lock("report"):
+        sections = summarize(connection)
+        drawn = {each.name: bars_svg(each.title, bars) for each in sections if (bars := _bars(store, each))}
+        runs = [name for (name,) in connection.execute(_LATEST_RUNS).fetchall()]
+        curves = {name: training_curves(store.read(TRAINING_METRICS, name)) for name in runs}
+        text = page(
+            "report.html",
+            title=_TITLE,
+            sections=sections,
+            charts={name: Markup(svg) for name, svg in drawn.items()},
+            curves={name: [Markup(lines_svg([each])) for each in lines] for name, lines in curves.items() if lines},
+            links=_world_pages(store, {row[0] for each in sections if each.name in _LINKED for row in each.values}),
+        )
+        write_bytes(store.root / _MARKDOWN, (markdown := _markdown(sections)).encode())
+        write_bytes(store.root / _PAGE, text.encode())
+    return Report(
+        store.root / _PAGE,
+        sections,
+        markdown,
+        {each.title: drawn[each.name] for each in sections if each.name in drawn},
+    )
 
 
-def write_report(store: Store, connection: duckdb.DuckDBPyConnection) -> str:
-    """Write the summary as Markdown into the store, and return it."""
-    lines = ["# Corpus report"]
-    for section in summarize(connection):
+def _bars(store: Store, section: Section) -> list[Bar]:
+    if section.name in ("funnel", "rejections"):
+        most = max(row[1] for row in section.values)
+        return [Bar(label, count / most, f"{count:,}") for label, count, *_ in section.values]
+    if section.name != "scores":
+        return []
+    return [
+        Bar(name.replace("_", " "), mean / most, f"{mean:.2f}", target and min(1.0, target / most))
+        for name, mean, target in section.values
+        for most in [(store.settings.rubric.weights.total or 1) if name == "reward" else 1]
+    ]
+
+
+def _world_pages(store: Store, world_ids: set[str]) -> dict[str, str]:
+    """The folder is the report's own, so the pages of worlds that are no longer named go."""
+    links = {name: f"{_WORLDS}/{name}.html" for name in world_ids}
+    for name, link in links.items():
+        write_bytes(store.root / link, stored_page(store, name).encode())
+    for path in (store.root / _WORLDS).glob("????????????????.html"):
+        if path.stem not in world_ids:
+            path.unlink()
+    return links
+
+
+def _markdown(sections: list[Section]) -> str:
+    lines = [f"# {_TITLE}"]
+    for section in sections:
         lines += ["", f"## {section.title}", "", _line(section.columns), "|" + " --- |" * len(section.columns)]
         lines += map(_line, section.rows)
-    text = "\n".join(lines) + "\n"
-    write_bytes(store.root / REPORT_FILE, text.encode())
-    return text
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.3f}"
-    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
+    return "\n".join(lines) + "\n"
 
 
 def _line(cells: tuple[str, ...]) -> str:
-    return "| " + " | ".join(re.sub(r"[\\`*\[\]<>|&!~]", r"\\\g<0>", " ".join(cell.split())) for cell in cells) + " |"
+    """Escapes markup, and what Markdown would turn into a link by itself."""
+    plain = (re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", " ".join(cell.split())) for cell in cells)
+    marks = r"[\\`*\[\]<>|&!~@$]|:(?=//)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])"
+    return "| " + " | ".join(re.sub(marks, r"\\\g<0>", cell) for cell in plain) + " |"

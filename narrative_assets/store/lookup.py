@@ -33,10 +33,13 @@ def find_world(store: Store, prefix: str) -> tuple[str, str]:
 
 
 def stored_document(store: Store, prefix: str) -> bytes:
-    batch, world_id = find_world(store, prefix)
+    return document_of(store, *find_world(store, prefix))
+
+
+def document_of(store: Store, batch: str, world_id: str) -> bytes:
     documents = store.read(DOCUMENTS, batch, "document", where=pl.col("world_id") == world_id)
     if documents.is_empty():
-        raise NarrativeError(f"The document of {world_id} is missing from batch {batch}. Run that batch again.")
+        raise NarrativeError(f"The document of {world_id} is missing from batch {batch}. Run `narrative repair`.")
     return str(documents.item()).encode()
 
 

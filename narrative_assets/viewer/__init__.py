@@ -1,1 +1,1 @@
-"""Pictures and pages of worlds and of the corpus."""
+"""Charts and pages of worlds and of the corpus."""

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -90,9 +91,7 @@ def test_the_inbox_takes_settled_files_and_offers_them_again_after_a_failure(hom
         )
 
     def offered(request):
-        return [
-            os.path.basename(each) for each in request.run_config["ops"]["generated_storyworlds"]["config"]["paths"]
-        ]
+        return [Path(each).name for each in request.run_config["ops"]["generated_storyworlds"]["config"]["paths"]]
 
     assert isinstance(tick(), dg.SkipReason)
     shutil.copy(samples / "cistern.json", store.root / "inbox/a.json")

@@ -19,8 +19,8 @@ PHASES = (
     Phase("bigrams", 0.1, (0.06, 0.0, 0.0, 0.6, 0.01)),
     Phase("words", 0.3, (0.02, 0.04, 0.0, 0.6, 0.01)),
     Phase("phrases", 0.5, (0.05, 0.1, 0.05, 0.6, 0.01)),
-    Phase("syntax", 0.7, (0.3, 0.4, 0.1, 0.5, 0.01)),
-    Phase("semantic", 0.9, (0.3, 0.8, 0.2, 0.3, 0.01)),
+    Phase("syntax", 0.7, (0.4, 0.7, 0.1, 0.1, 0.01)),
+    Phase("semantic", 0.9, (0.4, 0.9, 0.2, 0.02, 0.01)),
     Phase("shakespeare", 1.0, (0.4, 1.0, 0.3, 0.0, 0.02)),
 )
 # From here on too little of the text is left to restore, so the evidence is in the words.

@@ -8,7 +8,7 @@ from training.settings import Count, Natural, NonNegative, Positive, RunSettings
 
 _Six = Meta(min_length=6, max_length=6)
 _Five = Meta(min_length=5, max_length=5)
-_THRESHOLDS = (0.08, 0.12, 0.06, 0.1, 0.2)
+_THRESHOLDS = (0.08, 0.12, 0.06, 0.1, 0.15)
 _SHARES = (0.03, 0.75, 0.04, 0.02, 0.02, 0.14)
 
 
@@ -63,7 +63,7 @@ class SwarmSettings(Section, frozen=True, kw_only=True):
 
 class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
     text: Annotated[str, about("A text file or URL. Empty takes the prose of the corpus's train split.")] = ""
-    steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 560
+    steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 540
     save_interval: Count = 25
     sample_characters: Annotated[int, Meta(ge=256, le=10**8), about("Written from noise, to measure it.")] = 51_200
     model: Shape = Shape()

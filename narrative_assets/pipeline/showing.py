@@ -1,0 +1,29 @@
+"""The page of a world that lies in a file or in the store."""
+
+from pathlib import Path
+
+import polars as pl
+
+from narrative_assets.pipeline.configs import brief_of, stored_configs
+from narrative_assets.quality.rubric import Brief
+from narrative_assets.reading import read
+from narrative_assets.store.home import SETTINGS_FILE, Store, default_home
+from narrative_assets.store.lookup import document_of, find_world, is_world_id
+from narrative_assets.store.schema.worlds import WORLDS
+from narrative_assets.store.settings import read_settings
+from narrative_assets.storyworld.decoding import read_file
+from narrative_assets.viewer.world_page import world_page
+
+
+def page_named(name: str) -> str:
+    if is_world_id(name):
+        return stored_page(Store.open(), name)
+    return world_page(read(read_file(Path(name))), Brief(), read_settings(default_home() / SETTINGS_FILE).rubric)
+
+
+def stored_page(store: Store, prefix: str) -> str:
+    """Judged against its config, so that the page shows the reward that `worlds` has."""
+    batch, name = find_world(store, prefix)
+    number = store.read(WORLDS, batch, "config_id", where=pl.col("world_id") == name).item()
+    briefs = (brief_of(config) for config in stored_configs(store, batch) if config.config_id == number)
+    return world_page(read(document_of(store, batch, name)), next(briefs, Brief()), store.settings.rubric)

@@ -1,0 +1,43 @@
+"""The templates. Whatever is put into one is escaped, so story text stays text."""
+
+import base64
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+_FOLDER = Path(__file__).parent / "templates"
+# What neither HTML nor XML allows.
+_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["percent"] = percent
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _FORBIDDEN.sub("\ufffd", _environment().get_template(template).render(values))
+
+
+def page(template: str, scripts: tuple[str, ...] = (), **values: Any) -> str:
+    """One file that loads nothing. Its policy lets no script run but ours."""
+    script = "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in scripts)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return render(template, script=Markup(script), script_digest=digest, **values)
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 or share == 0 else f"{share:.1%}" if share >= 0.001 else "<0.1%"
