@@ -18,7 +18,7 @@ test: .venv/.dev .venv/.kernels
 
 ## The tests with real models, a real browser and real servers. They need chromium and llama-server: see docs/development.md.
 test-real: .venv/.real .venv/.kernels
-	$(BIN)/pytest -q -m real
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m real
 
 ## Postgres, Redis, two Celery workers and the Dagster UI, on loopback. The first two must be installed.
 cluster: .venv/.cluster .venv/.kernels

@@ -17,6 +17,7 @@ from narrative_assets.viewer.rendering import page
 
 _TITLE, _PAGE, _MARKDOWN, _WORLDS = "Corpus report", "report.html", "report.md", "report"
 _LINKED = ("best", "worst")
+_BATCHES = "SELECT min(batch), world_id FROM worlds WHERE world_id IN (SELECT unnest(?::VARCHAR[])) GROUP BY ALL"
 _LATEST_RUNS = "SELECT arg_max(run_id, created) FROM checkpoints GROUP BY job ORDER BY job"
 
 
@@ -42,7 +43,9 @@ def write_report(store: Store, connection: duckdb.DuckDBPyConnection) -> Report:
             sections=sections,
             charts={name: Markup(svg) for name, svg in drawn.items()},
             curves={name: [Markup(lines_svg([each])) for each in lines] for name, lines in curves.items() if lines},
-            links=_world_pages(store, {row[0] for each in sections if each.name in _LINKED for row in each.values}),
+            links=_world_pages(
+                store, connection, {row[0] for each in sections if each.name in _LINKED for row in each.values}
+            ),
         )
         write_bytes(store.root / _MARKDOWN, (markdown := _markdown(sections)).encode())
         write_bytes(store.root / _PAGE, text.encode())
@@ -67,11 +70,11 @@ def _bars(store: Store, section: Section) -> list[Bar]:
     ]
 
 
-def _world_pages(store: Store, world_ids: set[str]) -> dict[str, str]:
+def _world_pages(store: Store, connection: duckdb.DuckDBPyConnection, world_ids: set[str]) -> dict[str, str]:
     """The folder is the report's own, so the pages of worlds that are no longer named go."""
     links = {name: f"{_WORLDS}/{name}.html" for name in world_ids}
-    for name, link in links.items():
-        write_bytes(store.root / link, stored_page(store, name).encode())
+    for batch, name in connection.execute(_BATCHES, [list(world_ids)]).fetchall():
+        write_bytes(store.root / links[name], stored_page(store, batch, name).encode())
     for path in (store.root / _WORLDS).glob("????????????????.html"):
         if path.stem not in world_ids:
             path.unlink()

@@ -17,13 +17,12 @@ from narrative_assets.viewer.world_page import world_page
 
 def page_named(name: str) -> str:
     if is_world_id(name):
-        return stored_page(Store.open(), name)
+        return stored_page(store := Store.open(), *find_world(store, name))
     return world_page(read(read_file(Path(name))), Brief(), read_settings(default_home() / SETTINGS_FILE).rubric)
 
 
-def stored_page(store: Store, prefix: str) -> str:
+def stored_page(store: Store, batch: str, name: str) -> str:
     """Judged against its config, so that the page shows the reward that `worlds` has."""
-    batch, name = find_world(store, prefix)
     number = store.read(WORLDS, batch, "config_id", where=pl.col("world_id") == name).item()
     briefs = (brief_of(config) for config in stored_configs(store, batch) if config.config_id == number)
     return world_page(read(document_of(store, batch, name)), next(briefs, Brief()), store.settings.rubric)

@@ -1,11 +1,13 @@
 """A world's story graph, laid out by Graphviz. Graphviz is given numbers alone, and never sees the story's text."""
 
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from narrative_assets.engine import vm
+from narrative_assets.engine.reference import ReferenceGame
 from narrative_assets.engine.survey import Survey
 from narrative_assets.quality.secrets import Secrets
 
@@ -14,6 +16,7 @@ _LETTERS_IN_A_LINE = 19
 # Beyond this many edges for each encounter, the picture keeps the likeliest.
 _EDGES_PER_NODE = 2.2
 _FEWEST_EDGES_KEPT = 60
+_ALONE_IN_A_ROW = 5
 
 
 @dataclass
@@ -80,7 +83,7 @@ def _edges(survey: Survey, secrets: Secrets) -> list[Edge]:
     program, log = survey.program, survey.log
     links = program.machine.reactions[:, vm.NEXT]
     found: dict[tuple[int, int], Edge] = {}
-    for reaction, target in [*enumerate(links.tolist()), *survey.selections]:
+    for reaction, target in [*enumerate(links.tolist()), *survey.selections, *_rare_selections(survey)]:
         if target != vm.NONE:
             option = int(program.option_of[reaction])
             pair = (int(program.encounter_of[option]), target)
@@ -103,6 +106,16 @@ def _edges(survey: Survey, secrets: Secrets) -> list[Edge]:
     return list(found.values())
 
 
+def _rare_selections(survey: Survey) -> Iterator[tuple[int, int]]:
+    """The last reaction on the way to each encounter that only a search has reached."""
+    program = survey.program
+    reactions = {reaction.id: number for number, reaction in enumerate(program.reactions)}
+    for number in np.flatnonzero(survey.shown & (survey.sampled.encounters[:, vm.HIT] == 0)).tolist():
+        game = ReferenceGame(program.world)
+        taken = [game.choose(program.options[option]) for option in survey.route_to(number)]
+        yield from ((reactions[reaction.id], number) for reaction in taken[-1:])
+
+
 def _likeliest(edges: list[Edge], most: int) -> list[Edge]:
     """Whatever the limit, each encounter keeps its likeliest way in and its likeliest way out."""
     kept: dict[tuple[str, int], Edge] = {}
@@ -113,6 +126,13 @@ def _likeliest(edges: list[Edge], most: int) -> list[Edge]:
     needed = set(map(id, kept.values()))
     needed.update([id(edge) for edge in ranked if id(edge) not in needed][: max(0, most - len(needed))])
     return [edge for edge in edges if id(edge) in needed]
+
+
+def _deepest(edges: list[Edge], start: int) -> int:
+    reached = [start]
+    for source in reached:
+        reached += [edge.target for edge in edges if edge.source == source and edge.target not in reached]
+    return reached[-1]
 
 
 def _lay_out(nodes: list[Node], edges: list[Edge], start: int) -> tuple[float, float]:
@@ -126,6 +146,12 @@ def _lay_out(nodes: list[Node], edges: list[Edge], start: int) -> tuple[float, f
     graph.add_nodes_from(sorted(range(len(nodes)), key=lambda number: number != start))
     for edge in sorted(edges, key=lambda edge: -edge.share):
         graph.add_edge(edge.source, edge.target, weight=1 + round(9 * edge.share))
+    # What nothing leads to would stand beside the start, so it hangs unseen below the rest.
+    alone = [number for number in range(len(nodes)) if number != start and not graph.degree(number)]
+    for first in range(0, len(alone), _ALONE_IN_A_ROW):
+        row = alone[first : first + _ALONE_IN_A_ROW]
+        above = alone[first - _ALONE_IN_A_ROW : first] or [_deepest(edges, start)] * len(row)
+        graph.add_edges_from(zip(above, row, strict=False))
     graph.layout("dot")
     left, bottom, right, top = map(float, graph.graph_attr["bb"].split(","))
 

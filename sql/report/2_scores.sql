@@ -8,4 +8,5 @@ FROM (
         ]))
         FROM worlds
     ) ON COLUMNS(*) INTO NAME score VALUE mean
-);
+)
+ORDER BY score = 'reward', target IS NULL, list_position(map_keys(getvariable('targets')), score);

@@ -8,40 +8,92 @@ import sys
 import pytest
 
 from tests.conftest import REPOSITORY
+from tests.models.provider import Provider, says
 from tests.services import graphql, serving
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("install")]
 
 
-def test_the_command_works_from_a_wheel_and_from_git(tmp_path):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
+class Clean:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
+            "PATH": f"{folder / 'clean/bin'}{os.pathsep}{os.environ['PATH']}",
+            "NUMBA_CACHE_DIR": str(folder / "kernels"),
+        }
+        # verifiers pins an older mcp than the server's extra needs, so the two never share an environment.
+        pins = (
+            line for line in (REPOSITORY / "constraints.txt").read_text().splitlines() if not line.startswith("mcp")
+        )
+        (folder / "pins.txt").write_text("\n".join(pins))
+        self(sys.executable, "-m", "venv", "clean")
 
-    def start(*command, **options):
-        return subprocess.Popen(list(map(str, command)), cwd=tmp_path, env=environment, **options)
+    def start(self, *command, **options):
+        return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=self.environment, **options)
 
-    def run(*command):
-        with start(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    def __call__(self, *command):
+        with self.start(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             stdout, stderr = process.communicate()
-        assert process.returncode == 0, stderr[-3000:]
+        assert process.returncode == 0, (stdout + stderr)[-3000:]
         return stdout
 
-    run(sys.executable, "-m", "venv", "clean")
-    pip, narrative = [tmp_path / "clean/bin/pip", "--quiet"], tmp_path / "clean/bin/narrative"
-    install = [*pip, "install", "--no-compile", "--constraint", REPOSITORY / "constraints.txt"]
-    run(*pip, "wheel", "--no-deps", REPOSITORY)
-    for number, source in enumerate((*tmp_path.glob("*.whl"), f"git+{REPOSITORY.as_uri()}")):
-        run(*pip, "uninstall", "--yes", "narrative-assets")
-        run(*install, source)
-        environment["NARRATIVE_HOME"] = str(tmp_path / f"store{number}")
-        run(narrative, "run", "--worlds", 4)
-        worlds = [json.loads(line)["world_id"] for line in run(narrative, "sql", "FROM worlds", "--json").splitlines()]
-        assert len(worlds) == 4
-        assert json.loads(run(narrative, "search", "--like", worlds[0], "-k", 1, "--json"))["world_id"] == worlds[0]
-        run(narrative, "show", worlds[0], "-o", "page.html")
-        with serving(
-            lambda *arguments, **options: start(narrative, *arguments, **options), tmp_path / "ui.log"
-        ) as address:
-            nodes = graphql(address, "{ assetNodes { assetKey { path } } }")["assetNodes"]
-        assert {"validated_corpus", "agent_checkpoint"} <= {node["assetKey"]["path"][0] for node in nodes}
-    assert number == 1
+    def install(self, source):
+        self("pip", "uninstall", "--quiet", "--yes", "narrative-assets")
+        self("pip", "install", "--quiet", "--no-compile", "--constraint", "pins.txt", source)
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    clean = Clean(tmp_path_factory.mktemp("install"))
+    clean("pip", "wheel", "--quiet", "--no-deps", REPOSITORY)
+    [clean.wheel] = clean.folder.glob("*.whl")
+    return clean
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_command_works_as_installed(clean, source, home, tmp_path):
+    clean.install(clean.wheel if source == "wheel" else f"git+{REPOSITORY.as_uri()}")
+    clean.environment["NARRATIVE_HOME"] = str(home)
+    clean("narrative", "run", "--worlds", 4)
+    worlds = [json.loads(line)["world_id"] for line in clean("narrative", "sql", "FROM worlds", "--json").splitlines()]
+    assert len(worlds) == 4
+    assert json.loads(clean("narrative", "search", "--like", worlds[0], "-k", 1, "--json"))["world_id"] == worlds[0]
+    with serving(lambda *flags, **options: clean.start("narrative", *flags, **options), tmp_path / "ui.log") as address:
+        nodes = graphql(address, "{ assetNodes { assetKey { path } } }")["assetNodes"]
+    assert {"validated_corpus", "agent_checkpoint"} <= {node["assetKey"]["path"][0] for node in nodes}
+
+
+def test_verifiers_evaluates_the_environment_against_a_loopback_server(clean, samples):
+    import narrative_assets as na
+
+    clean.install(f"{clean.wheel}[verifiers]")
+    story = (samples / "cistern.json").read_text()
+
+    def respond(body, tries):
+        answer = says(story, role="assistant")
+        answer.body["choices"][0]["index"], answer.body["usage"]["total_tokens"] = 0, 1700
+        answer.body |= {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}
+        return answer
+
+    provider = Provider(respond)
+    clean.environment |= {"LOCAL_KEY": "none", "UV_SYSTEM_CERTS": "true", "DO_NOT_TRACK": "1", "WANDB_MODE": "disabled"}
+    flags = "-m m -n 2 -r 1 --no-push --env.agent.harness.id null --env.agent.runtime.type subprocess -o results"
+    flags += " --env.taskset.num-examples 2 --env.taskset.min-encounters 5 --env.taskset.max-encounters 8"
+    try:
+        clean(
+            "vf-eval",
+            "sweepweave",
+            *flags.split(),
+            "--client.base-url",
+            provider.url,
+            "--client.api-key-var",
+            "LOCAL_KEY",
+        )
+    finally:
+        provider.close()
+
+    rows = na.training_prompts(2, min_encounters=5, max_encounters=8)
+    assert sorted(str(body["messages"]) for body in provider.bodies) == sorted(str(row["prompt"]) for row in rows)
+    [file] = clean.folder.glob("results/**/traces.jsonl")
+    rewards = [trace["rewards"]["storyworld"]["score"] for line in file.open() for trace in json.loads(line)["traces"]]
+    assert sorted(rewards) == sorted(na.training_reward([story] * 2, [row["brief"] for row in rows]))

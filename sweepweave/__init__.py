@@ -1,0 +1,52 @@
+"""Our prompts and our reward as an environment of Prime Intellect's `verifiers`, which finds it by this name."""
+
+import asyncio
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+try:
+    import verifiers.v1 as vf
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "sweepweave needs verifiers. In the project's folder: pip install '.[verifiers]'"
+    ) from error
+
+from narrative_assets.pipeline.rewarding import training_prompts, verdicts
+
+__all__ = ["SweepWeaveTaskset"]
+
+# The engine keeps the interpreter's lock anyway, and one at a time leaves the event loop its share.
+_JUDGE = ThreadPoolExecutor(1)
+
+
+class Commission(vf.TaskData):
+    brief: dict[str, Any]
+
+
+class StoryworldTask(vf.Task[Commission]):
+    @vf.reward(weight=1.0)
+    async def storyworld(self, trace: vf.Trace) -> float:
+        """From 0 to 6. Its parts are recorded as metrics."""
+        [verdict] = await asyncio.get_running_loop().run_in_executor(
+            _JUDGE, verdicts, [trace.last_reply], [self.data.brief]
+        )
+        trace.record_metrics(verdict.scores | {"accepted": float(verdict.accepted)})
+        return verdict.reward
+
+
+class SweepWeaveConfig(vf.TasksetConfig):
+    num_examples: int = 1000
+    min_characters: int = 2
+    max_characters: int = 5
+    min_encounters: int = 10
+    max_encounters: int = 30
+    seed: int = 42
+
+
+class SweepWeaveTaskset(vf.Taskset[StoryworldTask, SweepWeaveConfig]):
+    def load(self) -> Iterator[StoryworldTask]:
+        own = SweepWeaveConfig.model_fields.keys() - vf.TasksetConfig.model_fields.keys()
+        for row in training_prompts(**self.config.model_dump(include=own)):
+            system, user = (message["content"] for message in row["prompt"])
+            yield StoryworldTask(Commission(system_prompt=system, prompt=user, brief=row["brief"]), self.config.task)

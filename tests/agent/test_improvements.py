@@ -1,0 +1,105 @@
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from narrative_assets.store.home import Store
+from tests.agent.conftest import Corridor, Scripted, says, settings
+from training.agent import assembly, benchmark
+from training.agent.games.arcade import arcade
+from training.agent.games.interface import IMPOSSIBLE
+from training.agent.prompts import described
+from training.agent.replay import Replay
+from training.agent.tasks import Tasks
+from training.agent.turns import Episode, Turn
+from training.agent.vectors import FEWEST_FOR_IVF, TextIndex
+
+
+@pytest.mark.parametrize("may_partition", [True, False])
+def test_memory_moves_from_flat_to_ivf_and_forgets_nothing(may_partition):
+    rng, index = random.Random(0), TextIndex(may_partition)
+    words = ["".join(rng.choices("abcdefgh", k=6)) for _ in range(500)]
+    texts = [" ".join(rng.sample(words, 8)) for _ in range(FEWEST_FOR_IVF + 50)]
+    for count, text in enumerate(texts, 1):
+        index.add(text)
+        assert index.is_partitioned == (may_partition and count >= FEWEST_FOR_IVF)
+    assert all(index.nearest(text, 1) == [text] for text in texts[::40])
+
+
+@pytest.mark.parametrize("layered", [True, False])
+def test_notes_end_with_their_episode_while_facts_and_habits_last(layered):
+    player = assembly._player(
+        settings(f"improvements.hierarchical_memory={str(layered).lower()}"), Scripted(says("go on"))
+    )
+    first, second = (player.play(Corridor(), training=True).turns for _ in range(2))
+    assert "A door opens on room 1." in described(first[2].situation)
+    recalled = second[0].situation.recalled
+    assert bool(recalled.notes) != layered
+    assert (recalled.facts, recalled.habits) == (
+        (("> go on\nA door opens on room 3.",), (0.25, 0, 0)) if layered else ((), (0, 0, 0))
+    )
+    assert len(player.memory.recall(second[0].situation.view, count=1).notes) == 1
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_timings_cover_each_part_of_a_turn(enabled):
+    player = assembly._player(settings(f"improvements.timings={str(enabled).lower()}"), Scripted(says("go on")))
+    player.play(Corridor(), training=True)
+    assert ({"seconds/recall", "seconds/propose", "longest/game"} <= player.timings.taken().keys()) == enabled
+    assert player.timings.taken() == {}
+
+
+def test_replay_favours_surprises_and_its_weights_undo_that():
+    np.random.seed(0)
+    replay = Replay(10)
+    replay.add([Turn(None, [], 0, "", "", reward, surprise=reward) for reward in [5.0] * 3 + [0.01] * 9 + [1.0]])
+    turns, weights = replay.draw(5000, share_done=1)
+    rewards = [turn.reward for turn in turns]
+    assert np.mean(rewards) > 0.5
+    assert np.average(rewards, weights=weights) == pytest.approx(0.109, abs=0.02)
+
+
+def tasks(*changes):
+    random.seed(0)
+    games = {kind: {level: [Corridor(kind, level)] for level in ("easy", "hard")} for kind in ("storyworld", "cooking")}
+    return Tasks(games, settings("games={storyworld=1, cooking=1}", *changes))
+
+
+def record(chooser, kind, level, won):
+    for _ in range(10):
+        chooser.record(Episode(Corridor(kind, level), [], float(won), won))
+
+
+def drawn(chooser, what):
+    return Counter(getattr(chooser.next_game(), what) for _ in range(3000))
+
+
+def test_the_curriculum_opens_a_level_on_wins_and_closes_it_on_losses():
+    chooser = tasks()
+    assert drawn(chooser, "level").keys() == {"easy"}
+    record(chooser, "cooking", "easy", True)
+    assert drawn(chooser, "name").keys() == {"storyworld/easy", "cooking/easy", "cooking/hard"}
+    record(chooser, "cooking", "hard", False)
+    assert drawn(chooser, "level").keys() == {"easy"}
+    assert drawn(tasks("improvements.curriculum=false"), "level").keys() == {"easy", "hard"}
+
+
+@pytest.mark.parametrize(("weighted", "ratio"), [("true", 2), ("false", 1)])
+def test_a_kind_that_is_lost_is_played_more(weighted, ratio):
+    chooser = tasks(f"improvements.multi_task_weights={weighted}")
+    record(chooser, "cooking", "easy", True)
+    record(chooser, "storyworld", "easy", False)
+    kinds = drawn(chooser, "kind")
+    assert kinds["storyworld"] / kinds["cooking"] == pytest.approx(ratio, rel=0.12)
+
+
+def test_storyworlds_are_a_benchmark_that_the_oracle_always_wins(built):
+    store, own = Store.open(built.home), settings("games.training_worlds=99")
+    training, held_out = (benchmark.suites(arcade(store, own.games, out))["storyworld"] for out in (False, True))
+    assert not {game.family for game in training} & {game.family for game in held_out}
+    chance, oracle = benchmark.standings(assembly.baselines(own), arcade(store, own.games, held_out=True))
+    assert (oracle.won, chance.won < 0.7, oracle.over_random[1] > 0) == (1, True, True)
+    view = training[0].reset()
+    assert view.goal.startswith("Reach the ending")
+    assert (training[0].step("xyzzy").feedback, training[0].step("xyzzy").scene) == (IMPOSSIBLE, view.scene)

@@ -1,0 +1,100 @@
+import pytest
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.store.home import Store
+from tests.agent.conftest import Corridor, settings
+from tests.models.llama import MODEL, llama_server
+from tests.training.conftest import killed_at, same_weights, train
+from training.agent import assembly
+from training.agent.games.arcade import arcade
+from training.agent.games.challenges import LEVELS, built_game
+from training.agent.games.interface import IMPOSSIBLE
+from training.agent.games.text_world import TextWorldGame
+from training.agent.schooling import School
+
+pytestmark = pytest.mark.real
+
+
+@pytest.mark.parametrize("kind", LEVELS)
+def test_a_challenge_is_built_once_and_its_walkthrough_wins(kind, tmp_path):
+    path = built_game(tmp_path, kind, "easy", "test", 0)
+    built = path.stat().st_mtime_ns
+    game = TextWorldGame(built_game(tmp_path, kind, "easy", "test", 0), kind, "easy")
+    assert path.stat().st_mtime_ns == built
+    episode = assembly.baselines(settings())["oracle"].play(game, training=False)
+    assert (episode.won, episode.score) == (True, 1)
+    game.reset()
+    assert game.step("save").feedback == IMPOSSIBLE
+
+
+@pytest.mark.parametrize("replay", ["true", "false"])
+def test_the_small_policy_learns_through_the_loop(replay):
+    from training.devices import set_up
+
+    set_up(own := settings("learning.steps=25", "games.max_turns=6", "threads=1", f"improvements.replay={replay}"))
+    school = School(own, assembly.Agent(own), {"storyworld": {"easy": [Corridor()]}})
+    figures = [school.step()[1] for _ in range(25)]
+    assert figures[0]["score"] < 0.6
+    assert [turn.command for turn in school.agent.player.play(Corridor(), training=False).turns] == ["go on"] * 3
+    assert bool(school.replay.turns) == (replay == "true")
+
+
+def test_a_killed_run_resumes_exactly_and_records_each_episode_once(copied, built, tmp_path):
+    import shutil
+
+    killed_at("rlpr", 7, "agent")
+    assert copied.rows("SELECT max(step) FROM episodes") == [(4,)]
+    _, resumed = train(Store.open(copied.home), "agent")
+    assert same_weights(resumed, train(Store.open(shutil.copytree(built.home, tmp_path / "other")), "agent")[1])
+    assert copied.rows("SELECT count(*), count(DISTINCT episode_id) FROM episodes WHERE NOT held_out") == [(48, 48)]
+    groups = "SELECT DISTINCT count(score), sum(chosen::INT) FROM alternatives WHERE score NOT NULL GROUP BY episode_id, turn"
+    assert copied.rows(groups) == [(8, 1)]
+    assert copied.rows("SELECT (SELECT sum(turns) FROM episodes) = count(*) FROM episode_steps") == [(True,)]
+
+    [found] = copied.json("agent", "eval")
+    assert [each["policy"] for each in found["standings"]] == ["random", "trained", "oracle"]
+    [found] = copied.json("agent", "ablate", "replay", "--seeds", 1, "--set", "learning.steps=2")
+    assert [each["without"] for each in found["trials"]] == ["nothing", "replay"]
+
+
+def test_smollm_plays_scores_in_one_pass_and_takes_a_lora_update(tmp_path):
+    from training.agent.scoring.model_scorer import ModelScorer
+    from training.agent.scoring.vrcli import framed, improvements
+    from training.devices import set_up
+
+    changes = ("policy={kind='local', lora_rank=4}", "rewards={scorer='local', continuous=true}", "games.max_turns=1")
+    set_up(own := settings(*changes, "learning={episodes=1, group_size=3, learning_rate=1e-3}"))
+    agent = assembly.Agent(own)
+    asked = framed(
+        "You are in a cellar. A lamp is here.",
+        "take lamp",
+        ["I pick up the lamp.", "A troll eats me alive."],
+        "You pick up the lamp.",
+    )
+    batched, plain = (ModelScorer(MODEL, agent._model, way).perplexities(*asked) for way in (True, False))
+    assert batched == pytest.approx(plain, rel=1e-3)
+    assert batched[1] < min(batched[0], batched[2])
+
+    [episode], figures = School(own, agent, {"storyworld": {"easy": [Corridor()]}}).step()
+    assert all(each.reply and each.reply.command in ("go on", "jump", "look") for each in episode.turns[0].alternatives)
+    assert figures["gradient_norm"] > 0
+    assert ModelScorer(MODEL, agent._model, True).perplexities(*asked) == pytest.approx(batched), "the judge is frozen"
+    agent.save(tmp_path)
+    adapter = assembly.Agent(own, tmp_path)._model.network
+    assert any(weight.any() for name, weight in adapter.named_parameters() if "lora_B" in name)
+    assert improvements(agent.scorer, "", "look", ["x"], "") == [0]
+
+
+def test_llama_server_proposes_with_log_probabilities_and_its_lack_of_echo_is_named(built, tmp_path):
+    with llama_server(tmp_path) as url:
+        own = settings(
+            f"policy={{kind='endpoint', base_url='{url}', max_tokens=8}}",
+            "rewards.scorer=endpoint",
+            "games.max_turns=1",
+            "learning.group_size=2",
+        )
+        game = arcade(Store.open(built.home), own.games, held_out=True)["storyworld"]["likely"][0]
+        [turn] = assembly.Agent(own).player.play(game, training=False).turns
+        assert [each.entropy > 0 for each in turn.alternatives] == [True, True]
+        with pytest.raises(NarrativeError, match="gives no log-probabilities of a prompt"):
+            assembly.Agent(own).scorer.perplexities("You open ", ["the "], "door.")

@@ -1,0 +1,59 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from training import lifecycle
+from training.settings import assignment, merged, resolve
+from training.trainers import TRAINERS
+
+_KILLED_AT = """
+import os, signal, sys
+from narrative_cli.main import main
+from training.runs import Run
+stage, last, log = sys.argv.pop(1), int(sys.argv.pop(1)), Run.log
+def log_or_die(self, *arguments):
+    log(self, *arguments)
+    if arguments[:2] == (stage, last):
+        self._log.flush()
+        os.kill(os.getpid(), signal.SIGKILL)
+Run.log = log_or_die
+main()
+"""
+
+
+def smoke(job, *changes):
+    return resolve(TRAINERS[job].presets, "smoke", None, merged(map(assignment, ("threads=1", *changes))))
+
+
+def train(store, job, *changes):
+    """Gives the record and the last checkpoint."""
+    return lifecycle.train(store, TRAINERS[job], smoke(job, *changes))
+
+
+def killed_at(stage, step, job, *changes):
+    """Runs `narrative train`, which gets SIGKILL once it has recorded that step."""
+    flags = [part for change in ("threads=1", *changes) for part in ("--set", change)]
+    command = [sys.executable, "-c", _KILLED_AT, stage, str(step), "train", job, "--preset", "smoke", *flags]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ended.returncode == -signal.SIGKILL, ended.stderr
+
+
+def same_weights(first, second):
+    from safetensors.torch import load_file
+
+    first, second = (load_file(each.path / "model.safetensors") for each in (first, second))
+    return all(first[name].equal(second[name]) for name in first)
+
+
+@pytest.fixture
+def text(tmp_path):
+    """A file of the grammar's own sentences."""
+    import re
+
+    from tests.conftest import REPOSITORY
+
+    source = (REPOSITORY / "narrative_assets/generation/procedural/content/beats/suspect.toml").read_text()
+    (tmp_path / "text.txt").write_text("\n".join(re.findall(r"[A-Z][a-z ,]{20,}\.", source)) * 4)
+    return tmp_path / "text.txt"

@@ -1,0 +1,196 @@
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.store.home import Store
+from tests.training.conftest import killed_at, same_weights, smoke, train
+from training.shakespeare.curriculum import PHASES, Curriculum
+from training.shakespeare.settings import CurriculumSettings
+from training.shakespeare.text import Alphabet, fetch, split
+
+real = pytest.mark.real
+PROSE = "My lord, I am here. To be or not, my lord, is all. Thou art the hero of the hour.\n" * 40
+
+
+def test_the_curriculum_needs_fresh_evidence_of_a_gain_over_copying():
+    curriculum = Curriculum(CurriculumSettings(evidence=5))
+    for _ in range(50):
+        curriculum.observe(0.0)
+    assert curriculum.phase == 0
+    phases = []
+    while curriculum.phase < len(PHASES) - 1:
+        curriculum.observe(1.0)
+        phases.append(curriculum.phase)
+    assert [phases.count(phase) for phase in (1, 2, 3, 4)] == [5] * 4
+    assert (len(curriculum.shares), sum(curriculum.shares)) == (6, pytest.approx(1))
+
+
+def test_text_comes_from_a_file_a_url_or_the_corpus(built, text):
+    store = Store.open(built.home)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=text.parent)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        assert fetch(f"{url}/text.txt", store) == fetch(str(text), store) == text.read_text()
+        with pytest.raises(NarrativeError, match="404"):
+            fetch(f"{url}/none.txt", store)
+        server.shutdown()
+    training, held_out = split(fetch("", store))
+    assert not set(training.splitlines()) & set(held_out.splitlines()[1:])
+    text.write_text("too short")
+    with pytest.raises(NarrativeError, match="has 9 characters"):
+        fetch(str(text), store)
+
+
+@pytest.fixture
+def levels():
+    """The five rewards of each character of a text, had the model written it."""
+    import torch
+
+    from training.shakespeare.emergence import copy_of
+    from training.shakespeare.rewards import LEVELS, reward_levels
+    from training.shakespeare.statistics import Statistics
+
+    alphabet = Alphabet.of(PROSE)
+    statistics = Statistics(PROSE, alphabet, torch.device("cpu"))
+
+    def of(text, clean=None):
+        written, wanted = (
+            copy_of(torch.tensor([alphabet.encode(each)]), alphabet.nothing) for each in (text, clean or text)
+        )
+        found = reward_levels(statistics, written, wanted, written[..., 1:], torch.ones(1, len(text), 1))
+        return dict(zip(LEVELS, found[:, 0, :, 0], strict=True))
+
+    return of
+
+
+@real
+def test_each_level_pays_what_it_names(levels):
+    assert levels("the hero ")["ngrams"].mean() > levels("hte ehor ")["ngrams"].mean() + 0.3
+    assert levels("Thou hero ")["words"].min() > 0
+    assert not levels("hous ")["words"][3:].any()
+    assert levels("My lord,")["phrases"][3:].min() > 0
+    assert not levels("am lord,")["phrases"].any()
+    assert not levels("army lord,")["phrases"].any(), "a phrase is made of whole words"
+    assert levels("To be ")["phrases"].max() <= 1
+    assert levels("the hour", "the hero")["reconstruction"].tolist() == [1, 1, 1, 1, 1, 0, 0, 0]
+
+
+@real
+@pytest.mark.parametrize("phrase", ["to be ", "my lord, ", "the "])
+def test_repeating_a_phrase_earns_nothing_more(levels, phrase):
+    few, many = levels(phrase * 3), levels(phrase * 12)
+    for level in ("ngrams", "words", "phrases", "confidence"):
+        assert many[level].sum() == pytest.approx(few[level].sum())
+
+
+@real
+@pytest.mark.parametrize("rate", [0.1, 0.3, 0.9])
+def test_edits_come_at_the_stated_rate_and_the_wanted_codes_undo_them(rate):
+    import torch
+
+    from training.shakespeare.corruption import KINDS, apply_edits, choose_edits
+
+    torch.manual_seed(0)
+    clean, rates = torch.randint(30, (400, 50)), torch.full((400,), rate)
+    kinds = choose_edits(clean, rates, torch.ones(400, dtype=torch.bool))
+    assert (kinds >= 0).float().mean() == pytest.approx(rate, abs=0.01)
+    assert all((kinds == kind).any() for kind in KINDS)
+    wanted = apply_edits(clean, kinds, 30)[1].flatten(1)
+    assert wanted[wanted != 30].view_as(clean).equal(clean)
+    noisy = apply_edits(clean, choose_edits(clean, rates, torch.zeros(400, dtype=torch.bool)), 30)[0][:, :50]
+    assert (noisy != clean).float().mean() == pytest.approx(rate, abs=0.01)
+
+
+@real
+def test_writing_a_character_at_a_time_is_the_policy_that_is_trained():
+    import torch
+
+    from training.shakespeare.network import Network
+    from training.shakespeare.settings import Shape
+
+    torch.manual_seed(0)
+    network, noisy, conditions = (
+        Network(Shape(width=32, window=16), 9),
+        torch.randint(9, (3, 40)),
+        torch.tensor([2, 3, 10]),
+    )
+    for weight in network.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
+    written = network.write(noisy, conditions, torch.zeros(3))
+    assert network(noisy, conditions, written).argmax(-1).equal(written)
+    other = written.clone()
+    other[2, 20, 1] = (other[2, 20, 1] + 1) % 9
+    changed = (network(noisy, conditions, other) != network(noisy, conditions, written))[2].flatten(1).any(1)
+    assert (changed[:21].any(), changed[21]) == (False, True)
+
+
+def swarm_of(*changes):
+    import torch
+
+    from training.shakespeare.statistics import Statistics
+    from training.shakespeare.swarm import Swarm
+
+    torch.manual_seed(0)
+    alphabet = Alphabet.of(PROSE)
+    return Swarm(smoke("shakespeare", *changes), Statistics(PROSE, alphabet, torch.device("cpu")), alphabet)
+
+
+def weights_after(steps, *changes):
+    import torch
+
+    swarm = swarm_of(*changes)
+    figures = [swarm.step() for _ in range(steps)][-1]
+    flat = [torch.nn.utils.parameters_to_vector(agent.network.parameters()).detach() for agent in swarm.agents]
+    return torch.stack(flat), figures
+
+
+@real
+def test_every_agent_trains_learns_from_the_elite_and_moves_toward_a_dominant_one():
+    start = weights_after(1, "grpo.learning_rate=1e-12")[0]
+    apart, figures = weights_after(4, "swarm.dominance=99")
+    assert (apart != start).any(1).all()
+    assert figures["swarm/buffer"] == 4 * 4 * 1, "a tenth of ten windows, from each agent at each step"
+    assert not apart.equal(weights_after(4, "swarm.dominance=99", "swarm.replayed=0")[0])
+    near, shared = weights_after(4, "swarm.dominance=1")
+    assert shared["swarm/times_shared"] == 4
+    assert near.std(0).mean() < apart.std(0).mean() / 2
+    assert 0 <= shared["swarm/diversity"] < figures["swarm/diversity"]
+
+
+@real
+def test_reward_alone_teaches_more_than_copying():
+    swarm = swarm_of(
+        "steps=150", "swarm={temperatures=[1.0], exploration=[0.1]}", "grpo={group_size=32, batch_size=32}"
+    )
+    while swarm.steps < 150:
+        swarm.step()
+    assert swarm.curriculum.phase > 0
+    restored = swarm.consensus().restore("My lard, I am hTre. Thou ert", 0.1, all_edits=False)
+    assert restored == "My lord, I am here. Thou art"
+
+
+@real
+def test_a_killed_run_resumes_exactly_and_its_checkpoint_serves_the_commands(narrative, text, tmp_path):
+    killed_at("swarm", 7, "shakespeare", f"text={text}")
+    record, resumed = train(Store.open(narrative.home), "shakespeare", f"text={text}")
+    assert same_weights(resumed, train(Store.create(tmp_path / "other"), "shakespeare", f"text={text}")[1])
+    logged = dict(narrative.rows("SELECT metric, count(*) FROM training_metrics GROUP BY 1"))
+    for name in ("curriculum/reconstruction_accuracy", "emergence/valid_words", "swarm/diversity", "reward/phrases"):
+        assert logged[name] == 12
+    assert record.results["train"]["samples"].rows
+
+    assert len(narrative("shakespeare", "sample", "--length", 40).stdout) == 41
+    assert narrative("shakespeare", "restore", stdin="héllo wörld").stdout[1::6] == "éö"
+    [figures] = narrative.json("shakespeare", "compare", "--steps", 1)
+    assert {name.split(" (")[0] for name in figures} >= {
+        "copying",
+        "trigrams",
+        "supervised",
+        "no curriculum",
+        "no swarm",
+    }
+    assert figures["copying"]["all_positions"] == pytest.approx(0.7, abs=0.03)
+    assert figures["trigrams"]["all_positions"] > figures["copying"]["all_positions"]

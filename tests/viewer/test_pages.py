@@ -1,0 +1,80 @@
+import json
+import re
+import xml.etree.ElementTree as ET
+from itertools import combinations
+
+import pytest
+
+import narrative_assets as na
+from narrative_assets.engine.survey import Survey
+from narrative_assets.generation import procedural
+from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
+from narrative_assets.pipeline.report import _line, write_report
+from narrative_assets.quality.secrets import find_secrets
+from narrative_assets.quality.verdict import EFFORT
+from narrative_assets.store.home import Store
+from narrative_assets.storyworld.drafts.schema import draft_json
+from narrative_assets.viewer import graph
+from narrative_assets.viewer.charts import Bar, bars_svg
+
+
+def graph_of(source):
+    survey = Survey(na.load(source), EFFORT)
+    return graph.story_graph(survey, find_secrets(survey))
+
+
+def test_the_graph_has_odds_and_marks_secrets_and_what_is_unreachable(samples):
+    story = json.loads((samples / "cistern.json").read_text())
+    story["encounters"].append(story["encounters"][-1] | {"id": "lost", "acceptability_script": False})
+    picture = graph_of(json.dumps(story).encode())
+    marks = {node.id: set(node.marks) for node in picture.nodes}
+    assert marks["garden"] >= {"ending", "secret"}
+    assert "unreachable" in marks["lost"]
+    [way] = [edge for edge in picture.edges if picture.nodes[edge.target].id == "garden"]
+    assert (way.share, {"gated", "secret"} <= set(way.marks)) == (pytest.approx(1 / 24, abs=0.02), True)
+    assert picture.nodes[-1].y == max(node.y for node in picture.nodes)
+
+
+def test_at_130_encounters_no_two_overlap_and_each_can_be_followed_from_the_start():
+    space = ConfigSpace(SpaceSettings(min_encounters=130, max_encounters=130))
+    picture = graph_of(draft_json(procedural.write_draft(space.config(0, 0), 0, space.catalogue)).encode())
+    assert all(
+        abs(a.x - b.x) >= graph.WIDTH or abs(a.y - b.y) >= graph.HEIGHT for a, b in combinations(picture.nodes, 2)
+    )
+    assert {edge.target for edge in picture.edges} >= set(range(1, 130))
+    assert len(picture.edges) <= 290
+
+
+def test_show_writes_one_page_that_names_no_other_file(narrative, samples, tmp_path):
+    narrative("show", samples / "cistern.json", "-o", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "Forty Cans" in page
+    assert not re.search(r"\b(src|href)=|@import", page)
+    assert "is a folder" in narrative("show", samples / "cistern.json", "-o", tmp_path, status=2).stderr
+    (tmp_path / "bad.json").write_text("{")
+    assert "JSON" in narrative("show", tmp_path / "bad.json", "-o", tmp_path / "page.html", status=2).stderr
+
+
+def test_the_report_has_its_funnel_and_links_to_pages_with_the_stored_rewards(copied):
+    store = Store.open(copied.home)
+    with store.connect() as connection:
+        report = write_report(store, connection)
+    sections = {each.name: each.values for each in report.sections}
+    assert [count for _, count in sections["funnel"]] == [70] * 5
+    assert sections["scores"][-1][::2] == ("reward", 5.2)
+    for name, *_, reward in (*sections["best"], *sections["worst"]):
+        assert f'href="report/{name}.html"' in report.path.read_text()
+        assert f"reward {reward:.2f} of 6" in (store.root / f"report/{name}.html").read_text()
+
+
+def test_an_empty_store_has_a_report(narrative):
+    narrative("init")
+    narrative("report")
+    assert "no worlds yet" in (narrative.home / "report.html").read_text()
+
+
+def test_story_text_stays_text_in_charts_and_markdown():
+    hostile = "<b>\x1b[2J](x) http://a.b _it_"
+    chart = ET.fromstring(bars_svg(hostile, [Bar("<b>&", 1, "1")]))
+    assert "<b>&" in "".join(chart.itertext())
+    assert _line((hostile, "world_id")) == "| \\<b\\>\ufffd\\[2J\\](x) http\\://a.b \\_it\\_ | world_id |"
