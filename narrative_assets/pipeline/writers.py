@@ -19,6 +19,7 @@ class Habits(msgspec.Struct, frozen=True):
     """writer.json. A generator has learned one way of spelling JSON, and a small one has never seen a repair."""
 
     structured: bool
+    temperature: float | None = None
     repairs: int | None = None
 
 
@@ -36,9 +37,13 @@ def writer_for(store: Store, flags: Mapping[str, Any]) -> WriterSettings:
     if writer.name != "local" or not (folder / HABITS_FILE).is_file():
         return writer
     habits = _read(folder / HABITS_FILE, Habits)
-    repairs = writer.repairs if habits.repairs is None else habits.repairs
-    # The whole path, so that `worlds.model` joins with `checkpoints.path`.
-    return msgspec.structs.replace(writer, model=str(folder.resolve()), structured=habits.structured, repairs=repairs)
+    return msgspec.structs.replace(
+        writer,
+        model=str(folder.resolve()),  # So that `worlds.model` joins with `checkpoints.path`.
+        structured=habits.structured,
+        temperature=habits.temperature if writer.temperature is None else writer.temperature,
+        repairs=writer.repairs if habits.repairs is None else habits.repairs,
+    )
 
 
 def default_generator(store: Store) -> Path | None:

@@ -32,6 +32,7 @@ def evaluation_of(run: GeneratorRun, checkpoint: Path) -> str:
         "local",
         str(checkpoint),
         max_tokens=settings.training.max_tokens,
+        temperature=settings.training.temperature,
         repairs=0,
         structured=False,
         concurrency=settings.evaluation.batch_size,

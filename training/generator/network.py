@@ -43,7 +43,9 @@ def save(model: Model, settings: GeneratorSettings, folder: Path) -> None:
 
 def label(settings: GeneratorSettings, folder: Path) -> None:
     """Tell the local writer how to ask this model. The libraries' blank model card goes."""
-    habits = Habits(structured=False, repairs=None if settings.base_model else 0)
+    habits = Habits(
+        structured=False, temperature=settings.training.temperature, repairs=None if settings.base_model else 0
+    )
     (folder / HABITS_FILE).write_bytes(msgspec.json.encode(habits))
     (folder / "README.md").unlink(missing_ok=True)
 

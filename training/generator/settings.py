@@ -7,8 +7,6 @@ from msgspec.structs import replace
 
 from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
 
-_Temperature = Annotated[float, Meta(gt=0, le=2)]
-
 
 class Environment(Section, frozen=True, kw_only=True):
     num_examples: Annotated[Count, about("Prompts to reinforce on.")] = 1000
@@ -64,7 +62,7 @@ class Training(Section, frozen=True, kw_only=True):
     steps_per_batch: Annotated[Count, about("Steps on each batch of replies. Clipping acts from the second.")] = 1
     learning_rate: Positive = 1e-5
     warmup_steps: Natural = 100
-    temperature: _Temperature = 0.8
+    temperature: Annotated[float, Meta(gt=0, le=2), about("Here, in the evaluation, and when it writes.")] = 0.8
     top_p: Annotated[float, Meta(gt=0, le=1)] = 0.95
     max_tokens: Annotated[Count, about("The limit on a reply, here and in the evaluation.")] = 8000
     kl_coef: Annotated[NonNegative, about("The penalty for leaving the warm start.")] = 0.05
@@ -142,15 +140,16 @@ _CPU = GeneratorSettings(
     training=Training(
         per_device_train_batch_size=1,
         batch_size=32,
-        num_iterations=50,
-        learning_rate=2e-4,
+        num_iterations=40,
+        learning_rate=5e-4,
+        temperature=0.5,
         warmup_steps=3,
         max_tokens=1100,
         kl_coef=0.0,
     ),
     inference=Inference(max_model_len=1200),
-    logging=Logging(log_interval=1, eval_interval=25, save_interval=5),
-    evaluation=Evaluation(configs=200, batch_size=64),
+    logging=Logging(log_interval=1, eval_interval=40, save_interval=5),
+    evaluation=Evaluation(configs=256, batch_size=64),
 )
 _SMOKE = replace(
     _CPU,
