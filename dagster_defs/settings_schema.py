@@ -7,7 +7,12 @@ from msgspec import inspect
 
 from training.settings import described
 
-_SCALARS = {inspect.IntType: int, inspect.FloatType: float, inspect.StrType: str, inspect.BoolType: bool}
+_SCALARS: dict[type, type] = {
+    inspect.IntType: int,
+    inspect.FloatType: float,
+    inspect.StrType: str,
+    inspect.BoolType: bool,
+}
 
 
 def fields_of(settings: type) -> dict[str, dg.Field]:
@@ -27,7 +32,7 @@ def _type(kind: Any) -> Any:
         case inspect.Metadata():
             return _type(kind.type)
         case inspect.StructType():
-            return dg.Shape(_fields(kind))
+            return _fields(kind)
         case inspect.VarTupleType():
             return dg.Array(_type(kind.item_type))
         case inspect.LiteralType():

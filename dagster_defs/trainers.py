@@ -91,7 +91,7 @@ def _finish_op(trainer: AnyTrainer) -> dg.OpDefinition:
         record, checkpoint = lifecycle.finish(opened, trainer, run)
         curves = markdown_image(lines_svg(training_curves(opened.read(TRAINING_METRICS, run)), 3), "Training curves")
         results = {title: value for step in record.results.values() for title, value in step.items()}
-        metadata = {
+        metadata: dict[str, Any] = {
             "run_id": run,
             "path": dg.MetadataValue.path(checkpoint.path),
             "curves": dg.MetadataValue.md(curves),

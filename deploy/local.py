@@ -51,7 +51,16 @@ def cluster(store: Store, workers: int, port: int) -> Iterator[Cluster]:
         scratch, password = Path(stack.enter_context(tempfile.TemporaryDirectory())), secrets.token_hex(16)
         postgres, redis, owner = _free_port(), _free_port(), _database_owner(scratch)
         (scratch / "password").write_text(password)
-        initialize = ["-D", scratch / "data", "-U", "dagster", "-A", "scram-sha-256", "--pwfile", scratch / "password"]
+        initialize: list[str | Path] = [
+            "-D",
+            scratch / "data",
+            "-U",
+            "dagster",
+            "-A",
+            "scram-sha-256",
+            "--pwfile",
+            scratch / "password",
+        ]
         subprocess.run([_find("initdb"), *initialize, "-E", "UTF8"], check=True, stdout=subprocess.DEVNULL, **owner)
         start(
             "postgres",

@@ -17,7 +17,8 @@ from narrative_assets.viewer.world_page import world_page
 
 def page_named(name: str) -> str:
     if is_world_id(name):
-        return stored_page(store := Store.open(), *find_world(store, name))
+        store = Store.open()
+        return stored_page(store, *find_world(store, name))
     return world_page(read(read_file(Path(name))), Brief(), read_settings(default_home() / SETTINGS_FILE).rubric)
 
 

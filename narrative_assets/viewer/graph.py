@@ -162,8 +162,8 @@ def _lay_out(nodes: list[Node], edges: list[Edge], start: int) -> tuple[float, f
     for number, node in enumerate(nodes):
         node.x, node.y = point(graph.get_node(number).attr["pos"])
     for edge in edges:
-        tip, first, *controls = (
+        tip, tail, *controls = (
             "{},{}".format(*point(each)) for each in graph.get_edge(edge.source, edge.target).attr["pos"].split()
         )
-        edge.path = f"M{first}C{' '.join(controls)}L{tip}"
+        edge.path = f"M{tail}C{' '.join(controls)}L{tip}"
     return round(right - left + 2 * _MARGIN), round(top - bottom + 2 * _MARGIN)

@@ -47,7 +47,7 @@ def test_a_killed_run_resumes_exactly_and_records_each_episode_once(copied, buil
     _, resumed = train(Store.open(copied.home), "agent")
     assert same_weights(resumed, train(Store.open(shutil.copytree(built.home, tmp_path / "other")), "agent")[1])
     assert copied.rows("SELECT count(*), count(DISTINCT episode_id) FROM episodes WHERE NOT held_out") == [(48, 48)]
-    groups = "SELECT DISTINCT count(score), sum(chosen::INT) FROM alternatives WHERE score NOT NULL GROUP BY episode_id, turn"
+    groups = "SELECT DISTINCT count(*), sum(chosen::INT) FROM alternatives WHERE score > 0 GROUP BY episode_id, turn"
     assert copied.rows(groups) == [(8, 1)]
     assert copied.rows("SELECT (SELECT sum(turns) FROM episodes) = count(*) FROM episode_steps") == [(True,)]
 

@@ -20,7 +20,7 @@ class Standing(NamedTuple):
     """`won` is the mean over worlds of the share of their goals reached. A TextWorld game is a world with one goal."""
 
     games: str
-    count: int
+    played: int
     policy: str
     won: float
     low: float
@@ -44,7 +44,7 @@ def standings(
     found, done = [], 0
     total = len(players) * sum(map(len, suites(games).values()))
     for suite, some in suites(games).items():
-        baseline = None
+        baseline: list[float] = []
         for policy, player in sorted(players.items(), key=lambda item: (item[0] != "random", item[0] == "oracle")):
             results: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
             for game in some:
@@ -70,9 +70,9 @@ def sheet(found: Sequence[Standing]) -> Sheet:
 
     rows = (
         (
-            *(each.games, str(each.count), each.policy, shown(each.won, each.low, each.high), f"{each.score:.2f}"),
+            *(each.games, str(each.played), each.policy, shown(each.won, each.low, each.high), f"{each.score:.2f}"),
             shown(*each.over_random) if each.over_random else "-",
         )
         for each in found
     )
-    return Sheet(("games", "count", "policy", "won", "score", "won, less random"), tuple(rows))
+    return Sheet(("games", "played", "policy", "won", "score", "won, less random"), tuple(rows))

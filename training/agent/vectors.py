@@ -32,7 +32,7 @@ class TextIndex:
     def __init__(self, may_partition: bool) -> None:
         self.texts: list[str] = []
         self._known: set[str] = set()
-        self._index = faiss.IndexFlatIP(_DIMENSIONS)
+        self._index: faiss.Index = faiss.IndexFlatIP(_DIMENSIONS)
         self._partition_at = FEWEST_FOR_IVF if may_partition else math.inf
 
     @property
@@ -50,7 +50,7 @@ class TextIndex:
             self._index = faiss.index_factory(_DIMENSIONS, f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
             self._index.train(vectors)
             self._index.add(vectors)
-            self._index.nprobe = math.ceil(lists * _PROBED_SHARE)
+            faiss.extract_index_ivf(self._index).nprobe = math.ceil(lists * _PROBED_SHARE)
             self._partition_at *= 2
 
     def nearest(self, query: str, count: int) -> list[str]:

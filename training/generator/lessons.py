@@ -79,8 +79,8 @@ def weighted_loss(model: Any, inputs: dict[str, Tensor]) -> Tensor:
 class LessonTrainer(transformers.Trainer):
     """`labels` holds the weights: the targets are the tokens themselves."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, data_collator=collated, **options)
+    def __init__(self, model: Any, config: Any, **options: Any) -> None:
+        super().__init__(model, config, data_collator=collated, **options)
         self.model_accepts_loss_kwargs = False
 
     def compute_loss(

@@ -72,4 +72,4 @@ def _from_scratch(run: GeneratorRun, examples: Examples) -> Model:
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
     )
-    return Model(transformers.LlamaForCausalLM(config), tokenizer)  # type: ignore[no-untyped-call]
+    return Model(transformers.LlamaForCausalLM(config), tokenizer)

@@ -55,7 +55,8 @@ def _merged(pieces: Counter[str], size: int) -> models.Model:
     tokenizer = Tokenizer(models.BPE())
     trainer = trainers.BpeTrainer(vocab_size=size, min_frequency=_LEAST_FREQUENCY, show_progress=False)
     tokenizer.train_from_iterator(pieces.elements(), trainer)
-    return tokenizer.model
+    merged: models.Model = tokenizer.model
+    return merged
 
 
 def _pruned(model: models.Model, pieces: Counter[str], size: int) -> models.Model:

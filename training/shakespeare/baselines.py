@@ -31,7 +31,7 @@ class Trigrams:
 
     def decisions(self, noisy: Tensor, rate: float, all_edits: bool = False) -> Tensor:
         size = self._alphabet.nothing
-        parts = noisy.split(max(1, _CELLS_AT_ONCE // (noisy.shape[1] * size**2)))
+        parts = torch.split(noisy, max(1, _CELLS_AT_ONCE // (noisy.shape[1] * size**2)))
         return copy_of(torch.cat([self._likeliest(part, rate) for part in parts]), size)
 
     def sample(self, count: int, length: int) -> list[str]:

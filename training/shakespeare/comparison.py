@@ -69,7 +69,7 @@ def _supervised(settings: ShakespeareSettings, material: Material) -> tuple[Char
         # In restoring it must learn not to trust its own past, which will hold mistakes.
         own = network.write(windows.noisy, windows.conditions, torch.zeros_like(windows.rates))
         past = torch.where((windows.rates < 1)[:, None, None], own, windows.wanted)
-        for rows in torch.arange(len(past)).split(grpo.batch_size):
+        for rows in torch.split(torch.arange(len(past)), grpo.batch_size):
             logits = network(windows.noisy[rows], windows.conditions[rows], past[rows])
             loss = 2 * torch.nn.functional.cross_entropy(logits.flatten(0, 2), windows.wanted[rows].flatten())
             optimizer.zero_grad()

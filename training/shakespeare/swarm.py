@@ -57,6 +57,7 @@ class Swarm:
             for found in (*(lesson.figures for lesson in lessons), self._observe(phase, windows, written)):
                 for name, value in found.items():
                     figures[name].append(value)
+        assert windows is not None
         best = merits.index(max(merits))
         diversity = self._diversity(windows.rows(slice(_PROBED)), written[:_PROBED])
         self._credit(best)

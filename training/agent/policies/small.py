@@ -25,7 +25,7 @@ class _Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # From zero, so that a feature which training never met says nothing.
-        self.features = nn.EmbeddingBag.from_pretrained(torch.zeros(BUCKETS, 1 + _HIDDEN), freeze=False, mode="sum")  # type: ignore[no-untyped-call]
+        self.features = nn.EmbeddingBag.from_pretrained(torch.zeros(BUCKETS, 1 + _HIDDEN), freeze=False, mode="sum")
         self.offsets = nn.Parameter(torch.linspace(-0.5, 0.5, _HIDDEN))
         self.combine = nn.Linear(_HIDDEN, 1, bias=False)
 
