@@ -86,12 +86,11 @@ def main() -> int:
     settings = PRESETS["cpu"]
     model, steps = language_models.load(settings.policy.model, set_up(settings)), real_steps()
     batched, plain = (ModelScorer(settings.policy.model, model, way) for way in (True, False))
-    asked = [
-        framed(
-            described(turn.situation), turn.command, [prediction(turn.command), *wrong * 2][:ALTERNATIVES], turn.outcome
-        )
-        for turn, wrong in steps[:TIMED_STEPS]
-    ]
+
+    def scene(turn: Turn, predictions: list[str]) -> tuple[str, str, list[str], str]:
+        return described(turn.situation), turn.command, [prediction(turn.command), *predictions], turn.outcome
+
+    asked = [framed(*scene(turn, (wrong * 2)[: ALTERNATIVES - 1])) for turn, wrong in steps[:TIMED_STEPS]]
     batched.perplexities("Warm ", ["up"], ".")
     (quick, quick_time), (slow, slow_time) = (
         timed(lambda scorer=scorer: [value for each in asked for value in scorer.perplexities(*each)])
