@@ -1,7 +1,7 @@
 """The agent's scoring and its speed-ups, with SmolLM2-135M-Instruct on real steps of held-out cooking games.
 
 A true prediction says in other words than the game's what the command does. A wrong one says that of another command
-of the same game. Times are CPU seconds, but for requests, whose server is another process.
+of the same game. Times are CPU seconds.
 """
 
 import random
@@ -29,7 +29,7 @@ from training.agent.vectors import TextIndex
 from training.devices import set_up
 
 SPEED_BAR, AGREEMENT_BAR, RANKING_BAR = 3.0, 0.001, 0.8
-STEPS, TIMED_STEPS, ALTERNATIVES, MEMORIES = 40, 2, 8, 30_000
+STEPS, TIMED_STEPS, ALTERNATIVES, MEMORIES = 40, 2, 8, 20_000
 _PREDICTIONS = {
     "take": "I will pick up the {}.",
     "drop": "I will put down the {}.",
@@ -97,21 +97,10 @@ def main() -> int:
         for scorer in (batched, plain)
     )
     apart = max(abs(first / second - 1) for first, second in zip(quick, slow, strict=True))
-    print(
-        f"{ALTERNATIVES} alternatives: {slow_time / quick_time:.1f} times as fast with a shared prefix (bar {SPEED_BAR})"
-    )
+    print(f"a shared prefix: {slow_time / quick_time:.1f} times as fast (bar {SPEED_BAR})")
     print(f"their perplexities differ by at most {apart:.5%} (bar {AGREEMENT_BAR:.1%})")
 
-    gains = [
-        improvements(
-            batched,
-            described(turn.situation),
-            turn.command,
-            [prediction(turn.command), random.choice(wrong)],
-            turn.outcome,
-        )
-        for turn, wrong in steps
-    ]
+    gains = [improvements(batched, *scene(turn, [random.choice(wrong)])) for turn, wrong in steps]
     ranked = fmean(true > wrong for true, wrong in gains)
     print(f"the true prediction outscores a wrong one on {ranked:.0%} of {len(gains)} steps (bar {RANKING_BAR:.0%})")
 

@@ -6,7 +6,8 @@ import typer
 
 from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say_json
-from narrative_cli.train import AsJson, Changes, CheckpointFlag, ConfigFile, Preset, say_results
+from narrative_cli.train import Changes, CheckpointFlag, ConfigFile, Preset, say_results
+from narrative_cli.world import AsJson
 
 commands = typer.Typer(help="Measure an agent on held-out games, or what each improvement adds to its training.")
 app = typer.Typer()

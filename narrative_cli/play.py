@@ -1,11 +1,14 @@
 """`narrative play`."""
 
 import shutil
+import sys
 import textwrap
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say
 from narrative_cli.world import FileOrId
 
@@ -25,17 +28,24 @@ _FAREWELLS = {
 def play(
     world: FileOrId,
     replay: Annotated[str, typer.Option(help="Option ids to play first, joined by commas: a witness.")] = "",
+    ending: Annotated[str, typer.Option(help="Replay the witness of this ending, by its id or title.")] = "",
 ) -> None:
     """Play a world in the terminal. Type a choice's number, u to undo, s for the state or q to quit."""
     import narrative_assets as na
     from narrative_assets.store.lookup import world_named
 
     game = na.Game(world_named(world))
+    if replay and ending:
+        raise NarrativeError("Give --replay or --ending, not both.")
+    witness = _witness(game, ending) if ending else filter(None, map(str.strip, replay.split(",")))
     say(game.world.title)
     _show(game)
-    for option in filter(None, map(str.strip, replay.split(","))):
+    for option in witness:
         _choose(game, option)
-    while game.stopped is None:
+    # At a terminal, an ending can still be taken back.
+    while game.stopped is None or (game.history and not (replay or ending) and sys.stdin.isatty()):
+        if game.stopped is not None:
+            note("Type u to undo, s for the state or q to quit.")
         try:
             answer = input("> ").strip()
         except EOFError:
@@ -50,8 +60,20 @@ def play(
             _show(game)
         elif answer in numbered or answer in game.open_options:
             _choose(game, numbered.get(answer, answer))
-        else:
+        elif numbered:
             note(f"Type 1 to {len(numbered)}, {'u to undo, ' if game.history else ''}s for the state or q to quit.")
+
+
+def _witness(game: "Game", ending: str) -> Iterable[str]:
+    import narrative_assets as na
+
+    titles = {encounter.id: encounter.title for encounter in game.world.encounters}
+    endings = [outcome for outcome in na.explore(game.world).outcomes if outcome.kind == "ending"]
+    for outcome in endings:
+        if ending == outcome.encounter or ending.casefold() == titles[outcome.encounter].casefold():
+            return outcome.witness
+    found = ", ".join(outcome.encounter for outcome in endings) or "none"
+    raise NarrativeError(f"No way to an ending {ending} was found. Those that were: {found}.")
 
 
 def _choose(game: "Game", option: str) -> None:

@@ -8,7 +8,8 @@ import typer
 
 from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say, say_json
-from narrative_cli.train import AsJson, CheckpointFlag, say_results
+from narrative_cli.train import CheckpointFlag, say_results
+from narrative_cli.world import AsJson
 
 if TYPE_CHECKING:
     from training.checkpoints import Checkpoint

@@ -3,12 +3,13 @@
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say, say_json, say_table
+from narrative_cli.world import AsJson
 
 if TYPE_CHECKING:
     from narrative_assets.pipeline.inspection import BatchStatus
@@ -17,7 +18,7 @@ app = typer.Typer()
 
 
 @app.command()
-def status(as_json: Annotated[bool, typer.Option("--json", help="One JSON object.")] = False) -> None:
+def status(as_json: AsJson = False) -> None:
     """Show each batch's progress, and check every file. Exit 1 if one is missing or damaged."""
     import msgspec
 

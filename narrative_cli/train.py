@@ -7,6 +7,7 @@ import typer
 
 from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say, say_json, say_table
+from narrative_cli.world import AsJson
 
 if TYPE_CHECKING:
     from training.runs import Results
@@ -19,7 +20,6 @@ Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One setting, over both. Repeatable.")
 ]
 CheckpointFlag = Annotated[Path | None, typer.Option(help="Its folder. Left out, the newest finished run's.")]
-AsJson = Annotated[bool, typer.Option("--json", help="The results as one JSON object.")]
 
 
 @app.command()

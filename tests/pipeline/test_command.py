@@ -60,6 +60,11 @@ def test_play_takes_numbers_undo_and_a_witness(narrative, samples):
     )
 
 
+def test_play_replays_the_witness_of_a_named_ending(narrative, samples):
+    assert "── Forty Cans ──" in narrative("play", samples / "cistern.json", "--ending", "forty cans").stdout
+    assert "garden" in narrative("play", samples / "cistern.json", "--ending", "moon", status=2).stderr
+
+
 def test_story_text_cannot_drive_the_terminal(narrative, tmp_path):
     document = s.cistern()
     document["encounters"][0]["text_script"]["value"] = "\x1b[2J[bold red]Boo[/]"

@@ -1,7 +1,6 @@
 """GRPO or CISPO against the judge, through TRL."""
 
 import os
-import re
 from collections.abc import Callable
 from functools import partial
 from statistics import fmean
@@ -21,7 +20,6 @@ from training.generator.examples import GeneratorRun, gathered
 from training.generator.settings import GeneratorSettings
 
 STAGE = "reinforced"
-_STRUCTURE = re.compile(r'["_|\d]')
 
 
 def train(run: GeneratorRun) -> None:
@@ -96,9 +94,4 @@ def _roll_out(model: Model, settings: GeneratorSettings, chats: list[Messages], 
     model.network.eval()
     replies = continuations(model, prompts, limit, draw)
     model.network.train(training)
-    rolled = {"prompt_ids": prompts, "completion_ids": replies, "logprobs": None}
-    if settings.base_model:
-        return rolled
-    # Its prose is most of its chance and hardly any of its reward, so learning from that would only add noise.
-    spelled = map(model.tokenizer.convert_ids_to_tokens, replies)
-    return rolled | {"env_mask": [[int(bool(_STRUCTURE.search(token))) for token in reply] for reply in spelled]}
+    return {"prompt_ids": prompts, "completion_ids": replies, "logprobs": None}

@@ -141,15 +141,14 @@ _CPU = GeneratorSettings(
         per_device_train_batch_size=1,
         batch_size=32,
         num_iterations=40,
-        learning_rate=5e-4,
-        temperature=0.5,
+        learning_rate=2e-4,
         warmup_steps=3,
         max_tokens=1100,
         kl_coef=0.0,
     ),
     inference=Inference(max_model_len=1200),
     logging=Logging(log_interval=1, eval_interval=40, save_interval=5),
-    evaluation=Evaluation(configs=256, batch_size=64),
+    evaluation=Evaluation(configs=256, batch_size=32),
 )
 _SMOKE = replace(
     _CPU,
