@@ -44,7 +44,7 @@ def build(home: Path, worlds: int) -> Cost:
                 family = [run, *run.children(recursive=True)]
                 memory = max(memory, sum(each.memory_info().rss for each in family))
                 cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
-            time.sleep(0.2)
+            time.sleep(0.5)
     if run.returncode:
         sys.exit(f"narrative run ended with status {run.returncode}")
     return Cost(time.perf_counter() - began, sum(cpu.values()), memory)
@@ -60,9 +60,11 @@ def slowest_lookup(home: Path) -> float:
     )
 
 
-def measure(home: Path, worlds: int, workers: int) -> bool:
+def measure(home: Path, worlds: int, workers: int, encounters: list[int]) -> bool:
     home.mkdir(parents=True)
-    (home / "narrative.toml").write_text(f"workers = {workers}\n")
+    (home / "narrative.toml").write_text(
+        f"workers = {workers}\n[configs]\nmin_encounters = {encounters[0]}\nmax_encounters = {encounters[1]}\n"
+    )
     small, rest = build(home, worlds // 10), build(home, worlds)
     large = Cost(small.wall + rest.wall, small.cpu + rest.cpu, max(small.memory, rest.memory))
     for count, cost in ((worlds // 10, small), (worlds, large)):
@@ -86,10 +88,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", type=int, default=100_000)
     parser.add_argument("--workers", type=int, default=0, help="0 is one for each core")
+    parser.add_argument("--encounters", type=int, nargs=2, default=[10, 30], metavar=("MIN", "MAX"))
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the store")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        return int(not measure(options.keep or Path(folder, "store"), options.worlds, options.workers))
+        return int(
+            not measure(options.keep or Path(folder, "store"), options.worlds, options.workers, options.encounters)
+        )
 
 
 if __name__ == "__main__":
