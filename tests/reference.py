@@ -9,6 +9,10 @@ from narrative_assets.storyworld.codes import CODES
 DOCS = Path(__file__).parent.parent / "docs"
 
 
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
 def tables():
     for table in TABLES:
         yield f"\n## {table.name}\n\n{table.description}\n\n| Column | Type | Meaning |\n|---|---|---|"

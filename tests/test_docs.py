@@ -4,11 +4,7 @@ import pytest
 
 import narrative_assets as na
 from tests.conftest import REPOSITORY
-from tests.reference import DOCS, PAGES, renewed
-
-
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+from tests.reference import DOCS, PAGES, blocks, renewed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -21,6 +17,12 @@ def test_the_judges_example_runs(monkeypatch):
     names = {}
     exec(blocks(DOCS / "judge.md", "python")[0], names)
     assert names["garden"].probability == pytest.approx(1 / 24)
+
+
+def test_the_example_for_other_trainers_runs():
+    names = {}
+    exec(blocks(DOCS / "generator.md", "python")[0], names)
+    assert (len(names["rows"]), names["rewards"]) == (4, [0])
 
 
 def test_the_example_draft_has_two_endings():
