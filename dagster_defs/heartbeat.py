@@ -3,22 +3,27 @@
 A run holds a lock in the store while it works, and the system lets go of that when the process dies, on any machine.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import dagster as dg
 import filelock
 
-from narrative_assets.store.files import write_bytes
+from narrative_assets.store.files import sweep, write_bytes
 from narrative_assets.store.home import Store
 
 _FOLDER = "state/running"
+# A run that has said nothing for this long, and does not hold its lock, died before it could take it.
+_LONGEST_START = 600
+_LAUNCHED = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
 
 
 @contextmanager
 def alive(store: Store, run_id: str) -> Iterator[None]:
     with store.lock(f"run-{run_id}"):
         write_bytes(mark := store.root / _FOLDER / run_id, b"")
+        sweep(store.root)
         try:
             yield
         finally:
@@ -39,4 +44,11 @@ def fail_dead_runs(store: Store, instance: dg.DagsterInstance) -> list[str]:
                     mark.unlink()
         except filelock.Timeout:
             continue
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_LAUNCHED)):
+        run = record.dagster_run
+        events = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+        heard = events[0].timestamp if events else record.update_timestamp.timestamp()
+        if time.time() - heard > _LONGEST_START and not (store.root / _FOLDER / run.run_id).exists():
+            instance.report_run_failed(run, "The process of this run died while it was starting.")
+            failed.append(run.run_id)
     return failed

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import dagster as dg
 
-from narrative_assets.store.home import SETTINGS_FILE, default_home
-from narrative_assets.store.settings import IMPORTED, read_settings
+from narrative_assets.store.home import default_settings
+from narrative_assets.store.settings import IMPORTED
 
-BATCHES = dg.StaticPartitionsDefinition([*read_settings(default_home() / SETTINGS_FILE).batch_names(), IMPORTED])
+BATCHES = dg.StaticPartitionsDefinition([*default_settings().batch_names(), IMPORTED])
 
 BATCH_GROUP, CORPUS_GROUP = "batches", "corpus"
 

@@ -5,12 +5,11 @@ from pydantic import Field
 
 from narrative_assets.generation.settings import WriterSettings
 from narrative_assets.pipeline.writers import writer_for
-from narrative_assets.store.home import SETTINGS_FILE, Store, default_home
-from narrative_assets.store.settings import read_settings
+from narrative_assets.store.home import Store, default_settings
 
 # A pool is fixed when the definitions load. It is named only if the UI's runs will ask a model, so that a limit on it
 # never holds up procedural ones.
-MODEL_POOL = None if read_settings(default_home() / SETTINGS_FILE).writer.name == "procedural" else "model"
+MODEL_POOL = None if default_settings().writer.name == "procedural" else "model"
 
 
 class WriterFlags(dg.Config):

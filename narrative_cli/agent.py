@@ -53,7 +53,7 @@ def evaluate(
         from training.devices import set_up
 
         set_up(settings)
-        players[policy] = assembly.Agent(settings, found.path if found else None).player
+        players[policy] = assembly.trained(settings, found.path) if found else assembly.Agent(settings).player
     standings = benchmark.standings(players, arcade(store, settings.games, held_out=True))
     if as_json:
         say_json({"standings": [each._asdict() for each in standings]})

@@ -105,9 +105,11 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
             ) from None
     store = Store.create()
     places = {"NARRATIVE_HOME": str(store.root), "DAGSTER_HOME": str(dagster_home(store))}
+    # The schedule looks at every finished batch, which for a thousand can take longer than Dagster's minute.
+    patience = {"DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "900"}
     note(f"The Dagster UI will be at http://127.0.0.1:{port}. Ctrl-C stops it.")
     arguments = ["-m", "dagster", "dev", "-m", "dagster_defs.definitions", "-h", "127.0.0.1", "-p", str(port)]
-    os.execve(sys.executable, [sys.executable, *arguments], os.environ | places)
+    os.execve(sys.executable, [sys.executable, *arguments], patience | dict(os.environ) | places)
 
 
 def closing_summary(store: "Store") -> None:

@@ -18,7 +18,6 @@ from dagster_defs.instance import dagster_home
 from dagster_defs.resources import StoreResource
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.files import sweep
 from narrative_assets.store.home import Store
 from narrative_cli.terminal import note
 
@@ -85,7 +84,6 @@ def launcher(store: Store) -> Iterator[Launcher]:
         bars.TimeElapsedColumn(),
     )
     display = bars.Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-    sweep(store.root / "tables")
     try:
         with dg.DagsterInstance.from_config(str(dagster_home(store))) as instance, display:
             fail_dead_runs(store, instance)

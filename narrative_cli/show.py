@@ -22,7 +22,7 @@ def show(
 ) -> None:
     """Write one page for a world: its graph, endings, arcs and diagnostics, and the story to play. It works offline."""
     from narrative_assets.pipeline.showing import page_named
-    from narrative_assets.store.files import write_bytes
+    from narrative_assets.store.files import write_output
 
     page = page_named(world)
     path = output or Path(f"{Path(world).stem}.html")
@@ -30,7 +30,7 @@ def show(
         raise NarrativeError(f"{path} is {'a folder' if path.is_dir() else 'the story itself'}. Name the page with -o.")
     if output is None and path.exists():
         raise NarrativeError(f"{path} exists. To replace it, add -o {path}.")
-    write_bytes(path, page.encode())
+    write_output(path, page.encode())
     say(path)
 
 

@@ -19,15 +19,14 @@ app = typer.Typer()
 
 @app.command()
 def status(as_json: AsJson = False) -> None:
-    """Show each batch's progress, and check every file. Exit 1 if one is missing or damaged."""
+    """Show each batch's progress, and check every table. Exit 1 if one is missing or damaged."""
     import msgspec
 
     from narrative_assets.pipeline import inspection
     from narrative_assets.store.home import Store
 
     store = Store.open()
-    batches = [inspection.batch_status(store, batch) for batch in inspection.started_batches(store)]
-    problems = [*(problem for batch in batches for problem in batch.problems), *inspection.other_problems(store)]
+    batches, problems = inspection.survey(store)
     behind = inspection.corpus_behind(store)
     if as_json:
         say_json(msgspec.to_builtins({"batches": batches, "behind": behind, "problems": problems}))
@@ -53,8 +52,7 @@ def repair() -> None:
     from narrative_cli.launch import launcher
 
     store = Store.open()
-    batches = [inspection.batch_status(store, batch) for batch in inspection.started_batches(store)]
-    problems = [*(problem for batch in batches for problem in batch.problems), *inspection.other_problems(store)]
+    batches, problems = inspection.survey(store)
     if lost := [problem for problem in problems if not problem.is_derived]:
         raise NarrativeError(
             f"{lost[0].path} is {lost[0].fault}, and cannot be rebuilt from the rest. {lost[0].remedy}"
@@ -62,10 +60,18 @@ def repair() -> None:
     for problem in problems:
         Path(problem.path).unlink(missing_ok=True)
     ailing = [batch for batch in batches if batch.state in ("behind", "damaged")]
-    with launcher(store) as jobs:
+    with launcher(Store.open()) as jobs:
+        failed = 0
         for batch in ailing:
             # A batch never shrinks, so asking for one config adds none.
-            jobs.run("build_batch", batch.batch, {"configs": {"worlds": 1}, "generated_storyworlds": {"worlds": 0}})
+            nothing_new = {"configs": {"worlds": 1}, "generated_storyworlds": {"worlds": 0}}
+            try:
+                jobs.run("build_batch", batch.batch, nothing_new)
+            except NarrativeError as error:
+                note(error)
+                failed += 1
+        if failed:
+            raise NarrativeError(f"Of {len(ailing):,} batches, {failed:,} could not be rebuilt. The others were.")
         jobs.run("refresh_corpus")
     say(f"Batches rebuilt: {len(ailing):,}. The index, splits and report are up to date.")
 

@@ -31,11 +31,10 @@ def check(
     """Judge storyworlds by playing them. Exits with 1 if any is rejected."""
     from narrative_assets.pipeline.checking import check_files
     from narrative_assets.sources import find_files
-    from narrative_assets.store.home import SETTINGS_FILE, default_home
-    from narrative_assets.store.settings import read_settings
+    from narrative_assets.store.home import default_settings
 
     rejected = 0
-    for name, verdict in check_files(find_files(files)[0], read_settings(default_home() / SETTINGS_FILE)):
+    for name, verdict in check_files(find_files(files)[0], default_settings()):
         rejected += not verdict.accepted
         if as_json:
             say_json({"file": name, "rejection": verdict.rejection, **asdict(verdict)})
@@ -98,12 +97,12 @@ def convert(
     """Write a world, in any dialect or as a draft, as a file that the SweepWeave editor opens whole."""
     from narrative_assets import conversion
     from narrative_assets.reading import read
-    from narrative_assets.store.files import write_bytes
+    from narrative_assets.store.files import write_output
     from narrative_assets.store.lookup import source_named
 
     reading = read(source_named(world))
     result = conversion.convert(reading.playable())
-    write_bytes(output, result.data)
+    write_output(output, result.data)
     for found in (*conversion.losses(reading.diagnostics), *result.diagnostics):
         note(found)
     note(f"Wrote {output}")

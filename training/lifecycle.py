@@ -65,14 +65,6 @@ def finish(store: Store, trainer: Trainer[S], run_id: str) -> tuple[Record, Chec
         return run.record, result
 
 
-def train(store: Store, trainer: Trainer[S], settings: S, preset: str = "smoke") -> tuple[Record, Checkpoint]:
-    """All that the trainer's job does, without Dagster."""
-    run_id = start(store, trainer, settings, preset).run_id
-    for step in trainer.steps:
-        take_step(store, trainer, run_id, step)
-    return finish(store, trainer, run_id)
-
-
 @contextmanager
 def _opened(store: Store, trainer: Trainer[S], run_id: str, observer: Observer | None = None) -> Iterator[Run[S]]:
     with _held(store, run_id):

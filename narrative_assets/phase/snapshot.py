@@ -18,7 +18,7 @@ from narrative_assets.phase.encoding import ENCODING_VERSION
 from narrative_assets.phase.index import Manifest, PhaseIndex
 from narrative_assets.store.files import replacing
 
-_REMEDY = "Repeat your `narrative run` or `narrative import`, or materialize phase_index in `narrative ui`."
+_REMEDY = "Run `narrative repair`, or materialize phase_index in `narrative ui`."
 
 
 class UnusableIndexError(NarrativeError):

@@ -1,21 +1,35 @@
 """Which batches are still to be built."""
 
 from collections.abc import Collection
-from itertools import islice
 
+from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.configs import batches_for
 from narrative_assets.pipeline.inspection import batch_status
 from narrative_assets.store.home import Store
+from narrative_assets.store.schema.generation import GENERATIONS
 
 
 def next_batches(store: Store, in_progress: Collection[str]) -> dict[str, int]:
-    """A day's worth of the first batches that fall short of the target, each with how far to fill it."""
+    """A day's worth of the first batches that fall short of the target, each with how far to fill it.
+
+    Those that may never be whole come after all others, so that they cannot stall the schedule.
+    """
     schedule, room = store.settings.schedule, store.settings.batches * store.settings.batch_size
-
-    def falls_short(batch: str, count: int) -> bool:
-        status = batch_status(store, batch, verify=False)
-        return status.answered < count or status.state in ("behind", "damaged")
-
-    wanted = batches_for(store, min(schedule.target_worlds or room, room)).items()
-    waiting = (each for each in wanted if each[0] not in in_progress and falls_short(*each))
-    return dict(islice(waiting, schedule.batches_per_day))
+    due, doubtful = list[tuple[str, int]](), list[tuple[str, int]]()
+    for batch, count in batches_for(store, min(schedule.target_worlds or room, room)).items():
+        if len(due) == schedule.batches_per_day:
+            break
+        if batch in in_progress:
+            continue
+        try:
+            status = batch_status(store, batch, verify=False)
+            asked = store.read(GENERATIONS, batch, "config_id")["config_id"].n_unique()
+        except NarrativeError:
+            # Its run will fail, and name the file.
+            doubtful.append((batch, count))
+            continue
+        if asked < count or status.behind or 2 * status.answered < count:
+            due.append((batch, count))
+        elif status.answered < count:
+            doubtful.append((batch, count))
+    return dict((due + doubtful)[: schedule.batches_per_day])

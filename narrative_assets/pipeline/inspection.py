@@ -1,5 +1,6 @@
 """How far each batch has come, and which of the store's files are missing or damaged. It changes nothing."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -10,12 +11,14 @@ from msgspec import Struct
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline import embedding, indexing, judging, signing, tracing
 from narrative_assets.pipeline.per_world import playable_ids
-from narrative_assets.pipeline.splitting import splits_are_current
+from narrative_assets.pipeline.splitting import SPLITS_RECORD, splits_are_current
+from narrative_assets.store.catalog import damaged_catalog_files
 from narrative_assets.store.home import Store
 from narrative_assets.store.schema import TABLES
 from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS, SPLITS, WHOLE
 from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS, REQUESTS
 from narrative_assets.store.schema.worlds import WORLDS
+from narrative_assets.store.seals import is_broken
 from narrative_assets.store.settings import IMPORTED
 from narrative_assets.store.table import Table
 
@@ -27,7 +30,7 @@ _REMEDIES = {
     CONFIGS: f"{_RESTORE} and run `narrative run` as before.",
     GENERATIONS: f"{_RESTORE} and repeat the `narrative run` or `import` that made it. No reply is bought twice.",
     REQUESTS: f"{_RESTORE}. The worlds stay, but the record of spending is lost.",
-    SPLITS: f"{_RESTORE} and run `narrative repair`. Some worlds may then change their split.",
+    SPLITS: f"{_RESTORE} and {SPLITS_RECORD}, and run `narrative repair`. Some worlds may then change their split.",
 }
 
 
@@ -54,7 +57,7 @@ class BatchStatus(Struct, frozen=True):
     problems: list[Problem]
 
 
-def started_batches(store: Store) -> list[str]:
+def _started_batches(store: Store) -> list[str]:
     return sorted({part for table in _OF_BATCHES for part in store.parts(table)})
 
 
@@ -78,8 +81,17 @@ def batch_status(store: Store, batch: str, verify: bool = True) -> BatchStatus:
     return BatchStatus(batch, state, configs, answered, len(accepted), int(accepted.sum()), behind, [])
 
 
-def other_problems(store: Store) -> Iterator[Problem]:
-    """In the tables that are not built batch by batch."""
+def survey(store: Store) -> tuple[list[BatchStatus], list[Problem]]:
+    """Every batch that has been started, and the problems of the whole store."""
+    batches = [batch_status(store, batch) for batch in _started_batches(store)]
+    return batches, [*(problem for batch in batches for problem in batch.problems), *_other_problems(store)]
+
+
+def _other_problems(store: Store) -> Iterator[Problem]:
+    """In the files that are not built batch by batch."""
+    yield from (_problem(path, _REPAIR) for path in damaged_catalog_files(store.root))
+    if (store.root / SPLITS_RECORD).exists() and not store.parts(SPLITS):
+        yield _problem(store.path(SPLITS, WHOLE), _REMEDIES[SPLITS])
     for table in (table for table in TABLES if table not in _OF_BATCHES):
         remedy = _REPAIR if table == CORPUS_METRICS else _REMEDIES.get(table, f"{_RESTORE}, and lose its rows.")
         yield from (
@@ -121,20 +133,21 @@ def _behind(store: Store, batch: str) -> Iterator[str]:
             yield name
     if not indexing.STAGE.is_current(store, batch, indexing.RECIPE, indexing.keys(store, batch)):
         yield "phase_vectors"
-    measured = store.read(QUALITY_METRICS, batch, "value", where=pl.col("metric") == "worlds")["value"].sum()
-    if measured != store.read(WORLDS, batch, "world_id").height:
+    measured = dict(store.read(QUALITY_METRICS, batch, "metric", "value").iter_rows())
+    worlds = store.read(WORLDS, batch, "accepted", "reward")
+    now = (worlds.height, worlds["accepted"].sum(), worlds.select(pl.mean("reward")).item() or 0)
+    if not all(map(math.isclose, now, (measured.get(name, 0) for name in ("worlds", "accepted", "mean_reward")))):
         yield "quality_metrics"
 
 
 def _is_lost(store: Store, table: Table, part: str, is_owed: bool) -> bool:
-    """These have no checksum, so they are read in full."""
     if not store.path(table, part).exists():
         return is_owed
     try:
         store.read(table, part)
     except NarrativeError:
         return True
-    return False
+    return is_broken(store.path(table, part))
 
 
 def _problem(path: Path, remedy: str) -> Problem:

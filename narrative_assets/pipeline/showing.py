@@ -7,10 +7,9 @@ import polars as pl
 from narrative_assets.pipeline.configs import brief_of, stored_configs
 from narrative_assets.quality.rubric import Brief
 from narrative_assets.reading import read
-from narrative_assets.store.home import SETTINGS_FILE, Store, default_home
+from narrative_assets.store.home import Store, default_settings
 from narrative_assets.store.lookup import document_of, find_world, is_world_id
 from narrative_assets.store.schema.worlds import WORLDS
-from narrative_assets.store.settings import read_settings
 from narrative_assets.storyworld.decoding import read_file
 from narrative_assets.viewer.world_page import world_page
 
@@ -19,7 +18,7 @@ def page_named(name: str) -> str:
     if is_world_id(name):
         store = Store.open()
         return stored_page(store, *find_world(store, name))
-    return world_page(read(read_file(Path(name))), Brief(), read_settings(default_home() / SETTINGS_FILE).rubric)
+    return world_page(read(read_file(Path(name))), Brief(), default_settings().rubric)
 
 
 def stored_page(store: Store, batch: str, name: str) -> str:

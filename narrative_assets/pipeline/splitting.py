@@ -17,7 +17,7 @@ from narrative_assets.storyworld.model import content_id
 
 # Raise this when the groups can change, so that stores find them again. Worlds keep their splits.
 GROUPING_VERSION = 1
-_RECORD = "state/splits"
+SPLITS_RECORD = "state/splits"
 
 
 def split_corpus(store: Store, progress: Progress = silently) -> int:
@@ -32,7 +32,7 @@ def split_corpus(store: Store, progress: Progress = silently) -> int:
             return 0
         rows = _split(store, batches) if batches else SPLITS.frame()
         store.write(SPLITS, WHOLE, rows)
-        write_bytes(store.root / _RECORD, _stamp(store, inputs))
+        write_bytes(store.root / SPLITS_RECORD, _stamp(store, inputs))
     return rows.height
 
 
@@ -46,7 +46,7 @@ def _inputs(store: Store, batches: list[str]) -> str:
 
 
 def _is_recorded(store: Store, inputs: str) -> bool:
-    return (store.root / _RECORD).exists() and (store.root / _RECORD).read_bytes() == _stamp(store, inputs)
+    return (store.root / SPLITS_RECORD).exists() and (store.root / SPLITS_RECORD).read_bytes() == _stamp(store, inputs)
 
 
 def _stamp(store: Store, inputs: str) -> bytes:

@@ -29,7 +29,8 @@ class _Default(msgspec.Struct, frozen=True):
 
 def writer_for(store: Store, flags: Mapping[str, Any]) -> WriterSettings:
     usual = store.settings.writer
-    unnamed = (flags.get("name") or usual.name) == "local" and not (flags.get("model") or usual.model)
+    named = flags.get("model") or (usual.model and usual.name != "openai")
+    unnamed = (flags.get("name") or usual.name) == "local" and not named
     if unnamed and (default := default_generator(store)):
         flags = {**flags, "model": str(default)}
     writer = with_flags(usual, flags)

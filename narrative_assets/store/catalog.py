@@ -5,6 +5,7 @@ ever opens it, so a client that has it open blocks no run.
 """
 
 import glob
+from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
@@ -34,6 +35,15 @@ def catalog_is_current(root: Path) -> bool:
     stamp = root / "state" / "catalog"
     files = [stamp, root / CATALOG, *(root / "tables" / table.name / f"{EMPTY_PART}.parquet" for table in TABLES)]
     return all(path.exists() for path in files) and stamp.read_text() == _stamp(root)
+
+
+def damaged_catalog_files(root: Path) -> Iterator[Path]:
+    """By the marks that their formats have. Opening the store makes them again, once they are removed."""
+    with (root / CATALOG).open("rb") as file:
+        if file.read(12)[8:] != b"DUCK":
+            yield root / CATALOG
+    empties = (root / "tables" / table.name / f"{EMPTY_PART}.parquet" for table in TABLES)
+    yield from (path for path in empties if not path.read_bytes().endswith(b"PAR1"))
 
 
 def write_catalog(root: Path) -> None:

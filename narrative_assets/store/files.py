@@ -45,9 +45,9 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
         raise NarrativeError(f"Cannot write {paths[-1]}: {cause}.") from error
 
 
-def sweep(folder: Path) -> None:
-    """Remove what killed writers have left in the folder's subfolders."""
-    for temporary in folder.glob("*/.*.tmp"):
+def sweep(root: Path) -> None:
+    """Remove what killed writers have left among a store's tables and beside its index."""
+    for temporary in (*root.glob("tables/*/.*.tmp"), *root.glob("index/.*.tmp")):
         with suppress(FileNotFoundError):
             if time.time() - temporary.stat().st_mtime > _ABANDONED_SECONDS:
                 temporary.unlink()
@@ -56,6 +56,16 @@ def sweep(folder: Path) -> None:
 def write_bytes(path: Path, data: bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(data)
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """To a place that the user names. A link, a pipe or a device is written through, not replaced."""
+    if not path.is_symlink() and (path.is_file() or not path.exists()):
+        return write_bytes(path, data)
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise NarrativeError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def checksum(path: Path) -> str | None:

@@ -34,6 +34,11 @@ def default_home() -> Path:
     return Path(os.environ.get("NARRATIVE_HOME") or "data").expanduser().resolve()
 
 
+def default_settings() -> Settings:
+    """Those of NARRATIVE_HOME, whether or not it has a store yet."""
+    return read_settings(default_home() / SETTINGS_FILE)
+
+
 @dataclass(frozen=True)
 class Store:
     """A table is a folder of Parquet files, one for each part. A part is a batch, unless the table says otherwise."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from narrative_assets.store.seals import UNSEALED, seal
+
 # A column's type, as DuckDB shows it and as Parquet holds it. A view casts where the two differ.
 _STORED: dict[str, pl.DataType] = {
     "VARCHAR": pl.String(),
@@ -65,8 +67,14 @@ class Table:
     def write(self, frame: pl.DataFrame, path: Path) -> None:
         # Stories have much in common. Against the defaults, this level and page size save a third of the space.
         self.conform(frame).write_parquet(
-            path, compression="zstd", compression_level=10, row_group_size=self.rows_per_group, data_page_size=2**24
+            path,
+            compression="zstd",
+            compression_level=10,
+            row_group_size=self.rows_per_group,
+            data_page_size=2**24,
+            metadata=UNSEALED,
         )
+        seal(path)
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         if unknown := set(frame.columns) - set(self.schema):

@@ -23,7 +23,7 @@ def test_memory_moves_from_flat_to_ivf_and_forgets_nothing(may_partition):
     texts = [" ".join(rng.sample(words, 8)) for _ in range(FEWEST_FOR_IVF + 50)]
     for count, text in enumerate(texts, 1):
         index.add(text)
-        assert index.is_partitioned == (may_partition and count >= FEWEST_FOR_IVF)
+        assert hasattr(index._index, "nprobe") == (may_partition and count >= FEWEST_FOR_IVF)
     assert all(index.nearest(text, 1) == [text] for text in texts[::40])
 
 

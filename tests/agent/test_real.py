@@ -63,7 +63,7 @@ def test_smollm_plays_scores_in_one_pass_and_takes_a_lora_update(tmp_path):
     from training.devices import set_up
 
     changes = ("policy={kind='local', lora_rank=4}", "rewards={scorer='local', continuous=true}", "games.max_turns=1")
-    set_up(own := settings(*changes, "learning={episodes=1, group_size=3, learning_rate=1e-3}"))
+    set_up(own := settings(*changes, "learning={episodes=1, group_size=3, lora_learning_rate=1e-3}"))
     agent = assembly.Agent(own)
     asked = framed(
         "You are in a cellar. A lamp is here.",

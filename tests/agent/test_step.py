@@ -112,8 +112,8 @@ def test_a_fallback_keeps_the_episode_going_and_teaches_nothing():
 def test_curiosity_pays_for_new_sights_and_not_for_wrong_predictions():
     credit = Credit(settings("rewards.curiosity=0.2"), WordScorer())
     first, again = (played(says("look", guess), credit=credit) for guess in ("Bare walls.", "Dragons!"))
-    assert [turn.curiosity for turn in first.turns] == [0.2, 0, 0, 0, 0]
-    assert again.turns[0].curiosity == pytest.approx(0.2 / 2**0.5)
+    assert [turn.curiosity for turn in first.turns] == pytest.approx([0.2 * (1 - 0.8**2), 0, 0, 0, 0]), "two new words"
+    assert again.turns[0].curiosity == pytest.approx(first.turns[0].curiosity / 2**0.5)
     assert played(says("look")).turns[0].curiosity == 0
 
 

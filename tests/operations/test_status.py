@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import dagster as dg
+import polars as pl
 import pytest
 
 from dagster_defs.automation import inbox
@@ -15,9 +16,11 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline import inbox as inbox_folder
 from narrative_assets.pipeline import inspection
 from narrative_assets.pipeline.backlog import next_batches
+from narrative_assets.pipeline.judging import judge_batch
 from narrative_assets.store import migrations
 from narrative_assets.store.files import sweep
 from narrative_assets.store.home import Store
+from narrative_assets.store.schema.generation import GENERATIONS
 from tests import stories as s
 
 
@@ -36,7 +39,9 @@ def test_status_finds_damage_and_repair_mends_it_without_a_writer(copied):
     (tables / "transitions/0001.parquet").unlink()
     (tables / "endings/0001.parquet").write_bytes(b"PAR1")
     (tables / "quality_metrics/0000.parquet").write_bytes(b"")
+    (tables / "worlds/_schema.parquet").write_bytes(b"")
     said = copied("status", status=1).stdout
+    assert "worlds/_schema.parquet is damaged" in said
     assert "transitions/0001.parquet is missing. Run `narrative repair`." in said
     assert "endings/0001.parquet is damaged" in said
     assert "quality_metrics/0000.parquet is damaged" in said
@@ -53,11 +58,38 @@ def test_lost_replies_are_named_and_repair_does_not_wipe_their_worlds(copied):
     assert copied.rows("SELECT count(*) FROM worlds") == [(70,)]
 
 
+def test_one_changed_bit_in_the_replies_and_lost_splits_are_found(copied):
+    store = Store.open(copied.home)
+    file = store.path(GENERATIONS, "0001")
+    whole = file.read_bytes()
+    for place in range(10, len(whole) // 2, len(whole) // 10):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert inspection.batch_status(store, "0001").state == "damaged"
+    file.write_bytes(whole)
+    (copied.home / "tables/splits/corpus.parquet").unlink()
+    [problem] = inspection.survey(store)[1]
+    assert (Path(problem.path).parent.name, problem.fault, problem.is_derived) == ("splits", "missing", False)
+
+
 def test_a_new_threshold_puts_batches_behind(copied):
     settings = copied.home / "narrative.toml"
     settings.write_text(settings.read_text().replace("threshold = 5.0", "threshold = 5.9"))
     status = inspection.batch_status(Store.open(copied.home), "0000")
     assert (status.state, status.behind) == ("behind", "validated_corpus")
+    judge_batch(Store.open(copied.home), "0001")
+    assert inspection.batch_status(Store.open(copied.home), "0001").behind == "quality_metrics"
+
+
+def test_a_batch_that_cannot_be_finished_does_not_stall_the_schedule(copied):
+    store = Store.open(copied.home)
+    rows = store.read(GENERATIONS, "0000")
+    failed = pl.when(pl.col("config_id") == 3).then(pl.lit("failed")).otherwise("status")
+    store.write(GENERATIONS, "0000", rows.with_columns(status=failed))
+    copied("repair")
+    assert next_batches(store, ()) == {"0001": 60}
+    assert next_batches(store, store.settings.batch_names()[1:]) == {"0000": 60}
+    store.path(GENERATIONS, "0000").write_bytes(b"")
+    assert next_batches(store, ()) == {"0001": 60}
 
 
 @pytest.mark.parametrize(
@@ -115,6 +147,15 @@ def test_a_living_run_is_not_taken_for_dead(home):
     assert instance.get_run_by_id(run.run_id).is_failure
 
 
+def test_a_run_that_died_while_starting_is_found_after_a_while(home, monkeypatch):
+    store, instance = Store.create(home), dg.DagsterInstance.ephemeral()
+    dead, slow = (instance.add_run(dg.DagsterRun("build_batch", status=dg.DagsterRunStatus.STARTING)) for _ in "ab")
+    assert fail_dead_runs(store, instance) == []
+    monkeypatch.setattr("dagster_defs.heartbeat._LONGEST_START", -1)
+    with alive(store, slow.run_id):
+        assert fail_dead_runs(store, instance) == [dead.run_id]
+
+
 def test_training_has_a_pool_of_one_and_a_changed_dagster_yaml_is_kept(home):
     folder = dagster_home(Store.create(home))
     with dg.DagsterInstance.from_config(str(folder)) as instance:
@@ -125,8 +166,8 @@ def test_training_has_a_pool_of_one_and_a_changed_dagster_yaml_is_kept(home):
 
 
 def test_only_abandoned_temporary_files_are_swept(tmp_path):
-    (tmp_path / "worlds").mkdir()
-    old, new = tmp_path / "worlds/.a.tmp", tmp_path / "worlds/.b.tmp"
+    (tmp_path / "tables/worlds").mkdir(parents=True)
+    old, new = tmp_path / "tables/worlds/.a.tmp", tmp_path / "tables/worlds/.b.tmp"
     old.touch(), new.touch()
     os.utime(old, (0, 0))
     sweep(tmp_path)

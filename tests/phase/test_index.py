@@ -142,7 +142,7 @@ def test_a_world_that_a_batch_has_lost_is_not_a_hit(store):
 def test_another_version_is_refused_until_the_index_is_refreshed(store, monkeypatch):
     for module in (encoding, index, snapshot, indexing):
         monkeypatch.setattr(module, "ENCODING_VERSION", 2)
-    with pytest.raises(na.NarrativeError, match=r"encoding 1, and this release uses 2\. Repeat your `narrative run`"):
+    with pytest.raises(na.NarrativeError, match=r"encoding 1, and this release uses 2\. Run `narrative repair`"):
         na.search(arc="rise")
     assert refresh_index(store)[0].rows == 70
     assert set(store.read(PHASE_VECTORS, "0001")["encoding"]) == {2}

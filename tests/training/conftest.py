@@ -27,9 +27,17 @@ def smoke(job, *changes):
     return resolve(TRAINERS[job].presets, "smoke", None, merged(map(assignment, ("threads=1", *changes))))
 
 
+def whole_job(store, trainer, settings):
+    """All that the trainer's job does, without Dagster."""
+    run_id = lifecycle.start(store, trainer, settings, "smoke").run_id
+    for step in trainer.steps:
+        lifecycle.take_step(store, trainer, run_id, step)
+    return lifecycle.finish(store, trainer, run_id)
+
+
 def train(store, job, *changes):
     """Gives the record and the last checkpoint."""
-    return lifecycle.train(store, TRAINERS[job], smoke(job, *changes))
+    return whole_job(store, TRAINERS[job], smoke(job, *changes))
 
 
 def killed_at(stage, step, job, *changes):

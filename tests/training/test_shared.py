@@ -12,6 +12,7 @@ import narrative_assets as na
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.writers import make_default, writer_for
 from narrative_assets.store.home import Store
+from tests.training.conftest import whole_job
 from training import lifecycle
 from training.checkpoints import find_checkpoint, read_checkpoint
 from training.settings import RunSettings, as_toml, assignment, resolve
@@ -38,9 +39,9 @@ def counter(losses):
 def test_a_loss_that_is_not_finite_stops_the_run_and_it_resumes_with_no_step_twice(narrative):
     store = Store.create(narrative.home)
     with pytest.raises(NarrativeError, match="step 4 of count, where loss is nan"):
-        lifecycle.train(store, counter([1, 2, 30, math.nan]), RunSettings())
+        whole_job(store, counter([1, 2, 30, math.nan]), RunSettings())
     assert narrative.rows("SELECT step, final FROM checkpoints") == [(2, False)]
-    record, checkpoint = lifecycle.train(store, counter([3, 4, 5, 6]), RunSettings(threads=1))
+    record, checkpoint = whole_job(store, counter([3, 4, 5, 6]), RunSettings(threads=1))
     assert narrative.rows("SELECT step, value FROM training_metrics ORDER BY step") == [(n, n) for n in range(1, 7)]
     assert narrative.rows("SELECT run_id, path, final, metrics FROM checkpoints") == [
         (record.run_id, str(checkpoint.path), True, {"at": 6})
@@ -62,12 +63,12 @@ def test_a_checkpoint_that_fails_to_be_written_leaves_the_one_before(home):
         run.save("count", 2, lambda folder: (folder / "no/such").write_text(""))
 
     with pytest.raises(NarrativeError, match="Cannot write"):
-        lifecycle.train(Store.create(home), Trainer("agent", "", RunSettings, {}, (fail,), lambda _: {}), RunSettings())
+        whole_job(Store.create(home), Trainer("agent", "", RunSettings, {}, (fail,), lambda _: {}), RunSettings())
     assert [path.name for path in home.glob("checkpoints/agent/*/*") if path.is_dir()] == ["count-000001"]
 
 
 def test_checkpoints_move_with_the_store_and_a_newer_or_foreign_one_is_refused(home, tmp_path):
-    lifecycle.train(Store.create(home), counter([1] * 6), RunSettings())
+    whole_job(Store.create(home), counter([1] * 6), RunSettings())
     moved = Store.open(shutil.move(home, tmp_path / "moved"))
     path = find_checkpoint("agent", store=moved).path
     assert (path / "weights").read_text() == "6"

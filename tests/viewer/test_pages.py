@@ -78,3 +78,10 @@ def test_story_text_stays_text_in_charts_and_markdown():
     chart = ET.fromstring(bars_svg(hostile, [Bar("<b>&", 1, "1")]))
     assert "<b>&" in "".join(chart.itertext())
     assert _line((hostile, "world_id")) == "| \\<b\\>\ufffd\\[2J\\](x) http\\://a.b \\_it\\_ | world_id |"
+
+
+def test_a_page_is_written_through_a_link(narrative, samples, tmp_path):
+    (tmp_path / "link.html").symlink_to(tmp_path / "page.html")
+    narrative("show", samples / "cistern.json", "-o", tmp_path / "link.html")
+    assert (tmp_path / "link.html").is_symlink()
+    assert "<svg" in (tmp_path / "page.html").read_text()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.files import write_bytes
@@ -36,6 +37,13 @@ def needs(settings: AgentSettings) -> dict[str, str]:
 
 def baselines(settings: AgentSettings) -> dict[str, Player]:
     return {"random": _player(settings, RandomPolicy()), "oracle": _player(settings, Oracle())}
+
+
+def trained(settings: AgentSettings, folder: Path) -> Player:
+    """A server's weights have not changed, so what was learned from its replies plays in this process."""
+    if settings.policy.kind == "endpoint":
+        settings = replace(settings, policy=replace(settings.policy, kind="local"))
+    return Agent(settings, folder).player
 
 
 def _player(settings: AgentSettings, policy: Policy, memory: Memory | None = None) -> Player:

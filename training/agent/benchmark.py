@@ -17,7 +17,10 @@ from training.runs import Sheet
 
 
 class Standing(NamedTuple):
-    """`won` is the mean over worlds of the share of their goals reached. A TextWorld game is a world with one goal."""
+    """`won` is the mean over worlds of the share of their goals reached. A TextWorld game is a world with one goal.
+
+    `fallbacks` is the share of moves that were made for the policy, because it had no well-formed reply.
+    """
 
     games: str
     played: int
@@ -27,6 +30,7 @@ class Standing(NamedTuple):
     high: float
     score: float
     over_random: tuple[float, float, float] | None
+    fallbacks: float
 
 
 def suites(games: Arcade) -> dict[str, list[Game]]:
@@ -47,11 +51,13 @@ def standings(
         baseline: list[float] = []
         for policy, player in sorted(players.items(), key=lambda item: (item[0] != "random", item[0] == "oracle")):
             results: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+            fallbacks: list[bool] = []
             for game in some:
                 # So that a figure does not depend on what else is in the table.
                 random.seed(f"{player.settings.seed} {game.name}")
                 episode = player.play(game, training=False)
                 results[game.family].append((episode.won, episode.score))
+                fallbacks += (turn.chosen is None for turn in episode.turns)
                 if records is not None:
                     records.add(episode, f"{policy}/{game.name}", policy)
                 progress(done := done + 1, total)
@@ -59,7 +65,9 @@ def standings(
             gains = [own - other for own, other in zip(won, baseline, strict=True)] if baseline else None
             interval = wilson_interval(sum(won), len(won)) if len(won) == len(some) else bootstrap_interval(won)
             over = (fmean(gains), *bootstrap_interval(gains)) if gains else None
-            found.append(Standing(suite, len(some), policy, fmean(won), *interval, fmean(scores), over))
+            found.append(
+                Standing(suite, len(some), policy, fmean(won), *interval, fmean(scores), over, fmean(fallbacks or [0]))
+            )
             baseline = won if policy == "random" else baseline
     return found
 
@@ -72,7 +80,8 @@ def sheet(found: Sequence[Standing]) -> Sheet:
         (
             *(each.games, str(each.played), each.policy, shown(each.won, each.low, each.high), f"{each.score:.2f}"),
             shown(*each.over_random) if each.over_random else "-",
+            f"{each.fallbacks:.0%}",
         )
         for each in found
     )
-    return Sheet(("games", "played", "policy", "won", "score", "won, less random"), tuple(rows))
+    return Sheet(("games", "played", "policy", "won", "score", "won, less random", "fallbacks"), tuple(rows))

@@ -30,7 +30,7 @@ class Memory:
         if self._layered:
             self.episodic = TextIndex(self._ivf)
 
-    def recall(self, view: View, count: int = 4) -> Recalled:
+    def recall(self, view: View, count: int = 8) -> Recalled:
         """Facts get a quarter of the places, and any that notes leave."""
         notes = self.episodic.nearest(view.goal, count - count // 4)
         facts = self.semantic.nearest(view.scene, count - len(notes))
@@ -47,7 +47,7 @@ class Memory:
         self.episodic.add(f"{noted}> {turn.command}\n{turn.outcome}")
         if not (lasting and self._layered):
             return
-        gist = turn.outcome.partition("\n")[0][:_LONGEST_FACT]
+        gist = turn.outcome.strip().partition("\n")[0][:_LONGEST_FACT]
         if turn.reward > 0:
             self.semantic.add(f"> {turn.command}\n{gist}")
         key = pattern(turn.command)

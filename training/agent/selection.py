@@ -11,6 +11,8 @@ from training.agent.turns import Alternative, Turn
 
 _FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.1
 _FIRST_THRESHOLD = 0.1
+# Beyond this the most confident would always be taken, and the others never tried.
+_HIGHEST_THRESHOLD = 0.7
 _LEAST_EVIDENCE, _MOST_EVIDENCE = 50, 1000
 _ADAPTATION = 0.1
 
@@ -50,4 +52,5 @@ class Selector:
             entropies, surprises = zip(*sorted(self.evidence), strict=True)
             usual = sum(surprises) / len(surprises)
             gains = list(accumulate((each - usual for each in surprises), initial=0.0))
-            self.threshold += _ADAPTATION * ((0.0, *entropies)[gains.index(max(gains))] - self.threshold)
+            best = min((0.0, *entropies)[gains.index(max(gains))], _HIGHEST_THRESHOLD)
+            self.threshold += _ADAPTATION * (best - self.threshold)

@@ -9,8 +9,8 @@ from training.settings import Count, Natural, NonNegative, Positive, RunSettings
 
 
 class Games(Section, frozen=True, kw_only=True):
-    storyworld: Annotated[NonNegative, about("How often each kind of game is played. 0 leaves it out.")] = 0.7
-    cooking: NonNegative = 0.18
+    storyworld: Annotated[NonNegative, about("How often each kind of game is played. 0 leaves it out.")] = 0.63
+    cooking: NonNegative = 0.25
     simple: NonNegative = 0.04
     coin_collector: NonNegative = 0.04
     treasure_hunter: NonNegative = 0.04
@@ -53,7 +53,7 @@ class Rewards(Section, frozen=True, kw_only=True):
     vrcli: NonNegative = 0.3
     format: NonNegative = 0.1
     game: NonNegative = 0.6
-    curiosity: Annotated[NonNegative, about("The most that a new sight pays.")] = 0.01
+    curiosity: Annotated[NonNegative, about("The most that a new sight pays.")] = 0.08
     discount: Share = 0.9
     continuous: Annotated[bool, about("VR-CLI as the share of perplexity removed, not in four levels.")] = False
     scorer: Annotated[
@@ -63,15 +63,16 @@ class Rewards(Section, frozen=True, kw_only=True):
 
 
 class Learning(Section, frozen=True, kw_only=True):
-    steps: Annotated[Count, about("In a step the agent plays some episodes, and learns.")] = 500
+    steps: Annotated[Count, about("In a step the agent plays some episodes, and learns.")] = 350
     episodes: Annotated[Count, about("Episodes in a step.")] = 16
     group_size: Annotated[int, Meta(ge=2, le=256), about("Alternatives at each turn.")] = 8
     batch_size: Annotated[Count, about("The most groups in an update.")] = 128
     replayed: Annotated[Natural, about("Groups from the replay buffer in each step.")] = 128
     buffer_size: Count = 2000
-    learning_rate: Positive = 0.01
-    clip_range: Positive = 0.2
-    entropy_bonus: Annotated[NonNegative, about("For the small policy.")] = 0.001
+    learning_rate: Annotated[Positive, about("For the small policy.")] = 0.04
+    lora_learning_rate: Positive = 1e-5
+    clip_range: Positive = 0.5
+    entropy_bonus: Annotated[NonNegative, about("For the small policy.")] = 0.0005
     save_interval: Count = 50
 
 
@@ -109,6 +110,6 @@ PRESETS = {
         games=Games(storyworld=0.25, cooking=0.3, simple=0.2, coin_collector=0.3, treasure_hunter=0.2),
         policy=PolicySettings(kind="local", model="meta-llama/Llama-3.1-8B-Instruct", constrained=False),
         rewards=Rewards(curiosity=0.2, discount=0.99, scorer="local"),
-        learning=Learning(steps=200, episodes=4, batch_size=16, replayed=16, learning_rate=1e-5, save_interval=10),
+        learning=Learning(steps=200, episodes=4, batch_size=16, replayed=16, clip_range=0.2, save_interval=10),
     ),
 }

@@ -10,7 +10,7 @@ from training.agent.settings import AgentSettings
 from training.agent.turns import Episode
 
 _RECENT = 10
-_RAISE_ABOVE, _LOWER_BELOW = 0.6, 0.1
+_RAISE_ABOVE, _LOWER_BELOW = 0.75, 0.1
 
 
 class Tasks:
@@ -18,7 +18,7 @@ class Tasks:
         self._games, self._base, self._improvements = games, settings.games.weights, settings.improvements
         self.levels = dict.fromkeys(games, 0)
         self._wins: dict[str, list[bool]] = {kind: [] for kind in games}
-        self._wins_at_level: dict[str, list[bool]] = {kind: [] for kind in games}
+        self._scores_at_level: dict[str, list[float]] = {kind: [] for kind in games}
 
     @property
     def weights(self) -> dict[str, float]:
@@ -41,14 +41,14 @@ class Tasks:
         self._wins[kind] = [*self._wins[kind], episode.won][-_RECENT:]
         if episode.game.level != names[self.levels[kind]]:
             return
-        wins = self._wins_at_level[kind] = [*self._wins_at_level[kind], episode.won][-_RECENT:]
-        move = (fmean(wins) > _RAISE_ABOVE) - (fmean(wins) < _LOWER_BELOW)
-        if len(wins) == _RECENT and move and 0 <= self.levels[kind] + move < len(names):
+        scores = self._scores_at_level[kind] = [*self._scores_at_level[kind], episode.score][-_RECENT:]
+        move = (fmean(scores) > _RAISE_ABOVE) - (fmean(scores) < _LOWER_BELOW)
+        if len(scores) == _RECENT and move and 0 <= self.levels[kind] + move < len(names):
             self.levels[kind] += move
-            wins.clear()
+            scores.clear()
 
     def state(self) -> Any:
-        return self.levels, self._wins, self._wins_at_level
+        return self.levels, self._wins, self._scores_at_level
 
     def restore(self, state: Any) -> None:
-        self.levels, self._wins, self._wins_at_level = state
+        self.levels, self._wins, self._scores_at_level = state

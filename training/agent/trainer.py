@@ -59,7 +59,7 @@ def evaluate(run: Run[AgentSettings]) -> Results:
     settings, checkpoint, records = run.settings, run.latest(_STAGE), Records(run.store, run.run_id)
     assert checkpoint is not None
     set_up(settings)
-    players = assembly.baselines(settings) | {"trained": assembly.Agent(settings, checkpoint.path).player}
+    players = assembly.baselines(settings) | {"trained": assembly.trained(settings, checkpoint.path)}
     found = benchmark.standings(
         players, arcade(run.store, settings.games, held_out=True), records, run.observer.progress
     )

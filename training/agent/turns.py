@@ -28,6 +28,11 @@ class Situation(Struct, frozen=True):
     recalled: Recalled = Recalled()
 
 
+def confidence(entropies: Sequence[float]) -> float:
+    mean = fmean(entropies)
+    return 1 / (1 + 0.7 * mean + 0.3 * fmean((each - mean) ** 2 for each in entropies))
+
+
 class Alternative(Struct):
     """`reply` is None if the text is malformed, and then `fault` says how.
 
@@ -47,12 +52,11 @@ class Alternative(Struct):
     @classmethod
     def of(cls, text: str, entropies: Sequence[float]) -> "Alternative":
         """`entropies` has one for each token, in nats."""
-        mean = fmean(entropies or [0.0])
-        confidence = 1 / (1 + 0.7 * mean + 0.3 * fmean((each - mean) ** 2 for each in entropies or [0.0]))
+        figures = fmean(entropies or [0.0]), confidence(entropies or [0.0])
         try:
-            return cls(text, parse(text), None, mean, confidence)
+            return cls(text, parse(text), None, *figures)
         except MalformedError as error:
-            return cls(text, None, str(error), mean, confidence)
+            return cls(text, None, str(error), *figures)
 
 
 class Turn(Struct):

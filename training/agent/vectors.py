@@ -35,10 +35,6 @@ class TextIndex:
         self._index: faiss.Index = faiss.IndexFlatIP(_DIMENSIONS)
         self._partition_at = FEWEST_FOR_IVF if may_partition else math.inf
 
-    @property
-    def is_partitioned(self) -> bool:
-        return isinstance(self._index, faiss.IndexIVF)
-
     def add(self, text: str) -> None:
         if text in self._known:
             return

@@ -17,7 +17,7 @@ from narrative_assets.quality.rubric import SCORE_NAMES
 from narrative_assets.reading import read
 from narrative_assets.store.schema.generation import EVALUATIONS
 from narrative_assets.storyworld.model import World
-from training.checkpoints import latest_of_each_stage
+from training.checkpoints import latest_of_each_stage, read_checkpoint
 from training.generator.examples import GeneratorRun, environment_of, gathered
 from training.runs import Results, Sheet
 
@@ -26,13 +26,16 @@ _COLLAPSE = ("duplicate_text", "duplicate_structure", "copied_worlds", "copied_p
 
 
 def evaluation_of(run: GeneratorRun, checkpoint: Path) -> str:
-    """The first reply as it came, with no grammar. Replies are stored, so asking again costs only the judging."""
-    settings = run.settings
+    """The first reply as it came, with no grammar. Replies are stored, so asking again costs only the judging.
+
+    Each checkpoint has the limit and temperature of its own run: another tokenizer may need thrice the tokens.
+    """
+    settings, own = run.settings, read_checkpoint(checkpoint).metadata.config["training"]
     writer = WriterSettings(
         "local",
         str(checkpoint),
-        max_tokens=settings.training.max_tokens,
-        temperature=settings.training.temperature,
+        max_tokens=own["max_tokens"],
+        temperature=own["temperature"],
         repairs=0,
         structured=False,
         concurrency=settings.evaluation.batch_size,

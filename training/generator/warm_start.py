@@ -28,7 +28,8 @@ def too_long(model: Model, conversations: list[Messages], longest: int) -> int:
     count = sum(len(_tokens(model, conversation)) > limit for conversation in conversations)
     if conversations and count == len(conversations):
         raise NarrativeError(
-            f"No draft fits in {limit:,} tokens. Raise inference.max_model_len, or ask for fewer encounters."
+            f"No draft fits in {limit:,} tokens. Raise inference.max_model_len, or ask for fewer encounters. "
+            "For a pretrained base_model, start from --preset gpu."
         )
     return count
 

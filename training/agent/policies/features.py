@@ -53,7 +53,9 @@ def command_features(situation: Situation) -> list[list[int]]:
         for name, text in sources.items() if thing else ():
             before = _words_before(text, thing)
             yield name, verb, before is None
-            yield from ((name, verb, tool, word) for word in before or ())
+            # A scene's wording differs from game to game, and would let the policy learn its games by heart.
+            if name not in ("scene", "facts"):
+                yield from ((name, verb, tool, word) for word in before or ())
 
     rows = zip(view.commands, places, habits, strict=True)
     return [[zlib.crc32(repr(each).encode()) % BUCKETS for each in features(*row)] for row in rows]

@@ -19,7 +19,7 @@ class LoraLearner:
     def __init__(self, model: Model, settings: Learning) -> None:
         self._model, self._settings = model, settings
         self._weights = [weight for weight in model.network.parameters() if weight.requires_grad]
-        self._optimizer = torch.optim.AdamW(self._weights, settings.learning_rate, weight_decay=0.0)
+        self._optimizer = torch.optim.AdamW(self._weights, settings.lora_learning_rate, weight_decay=0.0)
 
     def update(self, turns: Sequence[Turn], weights: Sequence[float]) -> dict[str, float]:
         """One reply at a time, so that memory does not grow with the batch."""

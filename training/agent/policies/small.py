@@ -1,5 +1,7 @@
 """A small network that ranks the possible commands. It learns in minutes on a CPU."""
 
+import math
+import random
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -13,7 +15,7 @@ from training.agent.games.interface import Game
 from training.agent.policies.features import BUCKETS, command_features
 from training.agent.replies import LONGEST_MEMORY, Reply, written
 from training.agent.settings import Learning
-from training.agent.turns import Alternative, Situation, Turn
+from training.agent.turns import Alternative, Situation, Turn, confidence
 from training.policy_loss import clipped_loss, group_advantages
 from training.state import load_weights
 
@@ -56,13 +58,13 @@ class SmallPolicy:
 
     @torch.no_grad()
     def propose(self, situation: Situation, count: int) -> list[Alternative]:
-        log_odds, alternatives = self.network([situation])[0], []
-        for place in torch.multinomial(log_odds.exp(), count, replacement=True).tolist():
+        log_odds, alternatives = self.network([situation])[0].tolist(), []
+        for place in random.choices(range(len(log_odds)), list(map(math.exp, log_odds)), k=count):
             command, own = situation.view.commands[place], log_odds[place]
             expected = self._expectation(command) or "Something new."
-            reply = Reply(f"Its odds are {own.exp():.0%}.", command[:LONGEST_MEMORY], command, expected)
-            alternatives.append(Alternative.of(written(reply), [-own.item()]))
-            alternatives[-1].log_odds = [own.item()]
+            reply = Reply(f"Its odds are {math.exp(own):.0%}.", command[:LONGEST_MEMORY], command, expected)
+            # Not parsed again: a story's own words could break the form.
+            alternatives.append(Alternative(written(reply), reply, None, -own, confidence([-own]), [own]))
         return alternatives
 
     def update(self, turns: Sequence[Turn], weights: Sequence[float]) -> dict[str, float]:

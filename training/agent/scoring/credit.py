@@ -2,9 +2,11 @@
 
 import zlib
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+from narrative_assets.quality.language import words
 from training.agent.games.interface import Game
 from training.agent.prompts import described
 from training.agent.scoring.vrcli import Scorer, improvements, vrcli_reward
@@ -21,6 +23,16 @@ def _bucket(*parts: object) -> int:
     return zlib.crc32(repr(parts).encode()) % _BUCKETS
 
 
+def _newness(turns: Sequence[Turn]) -> Iterator[float]:
+    """From 0 to 1 for each turn, by the words that its outcome and the commands after it brought to the episode."""
+    offers = [" ".join(turn.situation.view.commands) for turn in turns]
+    known = set(words(f"{turns[0].situation.view.scene} {offers[0]}")) if turns else set()
+    for turn, offer in zip(turns, [*offers[1:], ""], strict=False):
+        new = set(words(f"{turn.outcome} {offer}")) - known
+        known |= new
+        yield 1 - 0.8 ** len(new)
+
+
 class Credit:
     """The executed command, and each duplicate of it, scores its prediction, its form and its discounted return.
 
@@ -34,15 +46,14 @@ class Credit:
         self._sights: Counter[int] = Counter()
 
     def assign(self, episode: Episode) -> None:
-        later, seen = 0.0, set()
+        later = 0.0
         for turn in reversed(episode.turns):
             turn.discounted = later = turn.reward + self._rewards.discount * later
-        for turn in episode.turns:
+        for turn, newness in zip(episode.turns, _newness(episode.turns), strict=True):
             # Novelty is of what the game showed. The agent's own error of prediction would pay it for being wrong.
-            if self._curious and (sight := _bucket(episode.game.family, turn.outcome)) not in seen:
-                seen.add(sight)
-                self._sights[sight] += 1
-                turn.curiosity = self._rewards.curiosity / self._sights[sight] ** 0.5
+            if self._curious and newness:
+                self._sights[sight := _bucket(episode.game.family, turn.outcome)] += 1
+                turn.curiosity = self._rewards.curiosity * newness / self._sights[sight] ** 0.5
             self._score(episode.game, turn)
 
     def state(self) -> Any:
@@ -65,14 +76,14 @@ class Credit:
         turn.surprise = earned - expected
         # What an untried one would have predicted is unknown. Giving it less would favour predictable commands.
         typical = fmean(each.vrcli or 0.0 for each in tried)
+        for each in tried:
+            each.score = rewards.format + rewards.vrcli * (each.vrcli or 0.0) + earned
+        guess = rewards.format + rewards.vrcli * typical + expected
+        if turn.reward > 0:
+            guess = min(guess, *(each.score for each in tried))
         for each in turn.alternatives:
-            if each.executed:
-                each.score = rewards.format + rewards.vrcli * (each.vrcli or 0.0) + earned
-            elif each.reply is not None:
-                guess = min(expected, earned) if turn.reward > 0 else expected
-                each.score = (
-                    rewards.format + rewards.vrcli * typical + guess - _CONFIDENCE_WEIGHT * (1 - each.confidence)
-                )
+            if each.reply is not None and not each.executed:
+                each.score = guess - _CONFIDENCE_WEIGHT * (1 - each.confidence)
 
     def _expect(self, game: Game, turn: Turn, earned: float) -> float:
         """A sum of running estimates, from the coarse to the exact state, which then learn from what was earned."""

@@ -1,0 +1,30 @@
+"""A checksum inside each Parquet file, so that it stays valid wherever the file is copied or restored to."""
+
+import hashlib
+import re
+from pathlib import Path
+
+_PREFIX, _BLANK = b"narrative-sha256:", b"0" * 16
+_SEAL = re.compile(_PREFIX + rb"([0-9a-f]{16})")
+# The metadata to write a file with. The seal is the hash of the file while this blank stands in its place.
+UNSEALED = {"seal": (_PREFIX + _BLANK).decode()}
+
+
+def seal(path: Path) -> None:
+    with path.open("r+b") as file:
+        data = file.read()
+        file.seek(data.rindex(_PREFIX + _BLANK) + len(_PREFIX))
+        file.write(_digest(data))
+
+
+def is_broken(path: Path) -> bool:
+    """A file without a seal passes."""
+    data = path.read_bytes()
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    # The last one, since the footer also quotes values of the columns.
+    *_, found = (None, *_SEAL.finditer(data, max(footer, 0)))
+    return found is not None and found[1] != _digest(data[: found.start(1)] + _BLANK + data[found.end(1) :])
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest()[: len(_BLANK)].encode()
