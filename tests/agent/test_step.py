@@ -68,12 +68,12 @@ def test_annealing_explores_less_as_training_goes_on():
 def test_the_threshold_moves_to_where_confidence_stops_paying_and_is_used(adaptive, trusted):
     selector = Selector(settings(f"improvements.adaptive_threshold={adaptive}").improvements)
     turns = [
-        Turn(None, [says("a", entropies=[n / 50])], 0, "a", "", 0, surprise=1 if n <= 50 else -1) for n in range(100)
+        Turn(None, [says("a", entropies=[n / 100])], 0, "a", "", 0, surprise=1 if n <= 50 else -1) for n in range(100)
     ]
     for _ in range(60):
         selector.adapt(turns)
-    assert selector.threshold == pytest.approx(1.0 if trusted else 0.1, abs=0.01)
-    group = [says("a", entropies=[0.8]), says("b", entropies=[0.9])]
+    assert selector.threshold == pytest.approx(0.5 if trusted else 0.1, abs=0.01)
+    group = [says("a", entropies=[0.4]), says("b", entropies=[0.45])]
     assert ({selector.choose(group, exploring=True) for _ in range(100)} == {0}) == trusted
 
 

@@ -41,7 +41,8 @@ class School:
         found, updates = defaultdict(list), -(-len(batch) // learning.batch_size)
         for first in range(updates):
             with player.timings.of("update"):
-                for name, value in self.agent.learner.update(*zip(*batch[first::updates], strict=True)).items():
+                groups, importance = zip(*batch[first::updates], strict=True)
+                for name, value in self.agent.learner.update(groups, importance, pace=1 - share_done).items():
                     found[name].append(value)
         if self._settings.improvements.replay:
             self.replay.add(fresh)

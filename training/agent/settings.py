@@ -63,13 +63,13 @@ class Rewards(Section, frozen=True, kw_only=True):
 
 
 class Learning(Section, frozen=True, kw_only=True):
-    steps: Annotated[Count, about("In a step the agent plays some episodes, and learns.")] = 350
+    steps: Annotated[Count, about("In a step the agent plays some episodes, and learns.")] = 300
     episodes: Annotated[Count, about("Episodes in a step.")] = 16
     group_size: Annotated[int, Meta(ge=2, le=256), about("Alternatives at each turn.")] = 8
     batch_size: Annotated[Count, about("The most groups in an update.")] = 128
     replayed: Annotated[Natural, about("Groups from the replay buffer in each step.")] = 128
     buffer_size: Count = 2000
-    learning_rate: Annotated[Positive, about("For the small policy.")] = 0.04
+    learning_rate: Annotated[Positive, about("For the small policy. Both rates fall to 0 over the run.")] = 0.04
     lora_learning_rate: Positive = 1e-5
     clip_range: Positive = 0.5
     entropy_bonus: Annotated[NonNegative, about("For the small policy.")] = 0.0005

@@ -93,8 +93,8 @@ class Policy(Protocol):
 
 
 class Learner(Protocol):
-    def update(self, turns: Sequence[Turn], weights: Sequence[float]) -> dict[str, float]:
-        """One step of the optimizer on scored groups, each with its importance weight."""
+    def update(self, turns: Sequence[Turn], weights: Sequence[float], pace: float) -> dict[str, float]:
+        """One step of the optimizer on scored groups, each with its importance weight, at `pace` times its rate."""
 
     def save(self, folder: Path) -> None: ...
     def state(self) -> dict[str, Any]: ...

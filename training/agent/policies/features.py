@@ -53,6 +53,8 @@ def command_features(situation: Situation) -> list[list[int]]:
         for name, text in sources.items() if thing else ():
             before = _words_before(text, thing)
             yield name, verb, before is None
+            if before and verb in before:
+                yield name, "names its verb"
             # A scene's wording differs from game to game, and would let the policy learn its games by heart.
             if name not in ("scene", "facts"):
                 yield from ((name, verb, tool, word) for word in before or ())

@@ -21,7 +21,7 @@ class LoraLearner:
         self._weights = [weight for weight in model.network.parameters() if weight.requires_grad]
         self._optimizer = torch.optim.AdamW(self._weights, settings.lora_learning_rate, weight_decay=0.0)
 
-    def update(self, turns: Sequence[Turn], weights: Sequence[float]) -> dict[str, float]:
+    def update(self, turns: Sequence[Turn], weights: Sequence[float], pace: float) -> dict[str, float]:
         """One reply at a time, so that memory does not grow with the batch."""
         model, total = self._model, 0.0
         self._optimizer.zero_grad()
@@ -43,6 +43,7 @@ class LoraLearner:
                 loss.backward()  # type: ignore[no-untyped-call]
                 total += loss.item()
         size = torch.nn.utils.clip_grad_norm_(self._weights, _LARGEST_GRADIENT)
+        self._optimizer.param_groups[0]["lr"] = pace * self._settings.lora_learning_rate
         self._optimizer.step()
         return {"loss": total, "gradient_norm": size.item()}
 

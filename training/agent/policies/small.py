@@ -67,7 +67,7 @@ class SmallPolicy:
             alternatives.append(Alternative(written(reply), reply, None, -own, confidence([-own]), [own]))
         return alternatives
 
-    def update(self, turns: Sequence[Turn], weights: Sequence[float]) -> dict[str, float]:
+    def update(self, turns: Sequence[Turn], weights: Sequence[float], pace: float) -> dict[str, float]:
         def table(value: Callable[[Turn, Any], float]) -> Tensor:
             rows = [[value(turn, each) for each in turn.alternatives] for turn in turns]
             return torch.tensor(rows, device=self.network.offsets.device)
@@ -80,6 +80,7 @@ class SmallPolicy:
         loss = (losses.mean(1) * policy.new_tensor(weights)).mean() - self._settings.entropy_bonus * entropy
         self._optimizer.zero_grad()
         loss.backward()
+        self._optimizer.param_groups[0]["lr"] = pace * self._settings.learning_rate
         self._optimizer.step()
         return {"loss": loss.item(), "entropy": entropy.item()}
 
