@@ -63,7 +63,7 @@ class Rewards(Section, frozen=True, kw_only=True):
 
 
 class Learning(Section, frozen=True, kw_only=True):
-    steps: Annotated[Count, about("In a step the agent plays some episodes, and learns.")] = 300
+    steps: Annotated[Count, about("In a step the agent plays some episodes, and learns.")] = 400
     episodes: Annotated[Count, about("Episodes in a step.")] = 16
     group_size: Annotated[int, Meta(ge=2, le=256), about("Alternatives at each turn.")] = 8
     batch_size: Annotated[Count, about("The most groups in an update.")] = 128

@@ -36,7 +36,8 @@ def command_features(situation: Situation) -> list[list[int]]:
 
     def features(command: str, place: int | None, habit: float) -> Iterator[tuple[object, ...]]:
         verb, thing, tool = _parts(command)
-        yield "tried", min(situation.tried.count(command), 3)
+        # One for each try in this state, so that whatever trying again costs grows until a loop is left.
+        yield from (("tried", min(tries, 2)) for tries in range(situation.tried.count(command) + 1))
         yield "habit", round(4 * habit)
         if not thing and " " in command:
             yield aim, command
