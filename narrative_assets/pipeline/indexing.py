@@ -18,8 +18,11 @@ from narrative_assets.store.schema.phase import ARC_SPECTRA, PHASE_VECTORS
 
 STAGE = Stage("phase", (PHASE_VECTORS, ARC_SPECTRA))
 
-RECIPE = str(ENCODING_VERSION)
 _WORLDS_AT_ONCE = 500
+
+
+def recipe() -> str:
+    return str(ENCODING_VERSION)
 
 
 def encode_batch(store: Store, batch: str, progress: Progress = silently) -> int:
@@ -33,7 +36,7 @@ def encode_batch(store: Store, batch: str, progress: Progress = silently) -> int
             yield {PHASE_VECTORS: encode_worlds(transitions, arcs), ARC_SPECTRA: encode_arcs(arcs)}
             progress(min(start + _WORLDS_AT_ONCE, len(names)), len(names))
 
-    return STAGE.update(store, batch, RECIPE, lambda: keys(store, batch), compute)
+    return STAGE.update(store, batch, recipe(), lambda: keys(store, batch), compute)
 
 
 def refresh_index(store: Store) -> tuple[Manifest, int]:

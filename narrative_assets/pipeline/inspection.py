@@ -131,7 +131,7 @@ def _behind(store: Store, batch: str) -> Iterator[str]:
     for name, work in (("transition_db", tracing.tracing(store)), ("world_signatures", signing.signing())):
         if not work.stage.is_current(store, batch, work.recipe, playable):
             yield name
-    if not indexing.STAGE.is_current(store, batch, indexing.RECIPE, indexing.keys(store, batch)):
+    if not indexing.STAGE.is_current(store, batch, indexing.recipe(), indexing.keys(store, batch)):
         yield "phase_vectors"
     measured = dict(store.read(QUALITY_METRICS, batch, "metric", "value").iter_rows())
     worlds = store.read(WORLDS, batch, "accepted", "reward")

@@ -10,11 +10,9 @@ _SEAL = re.compile(_PREFIX + rb"([0-9a-f]{16})")
 UNSEALED = {"seal": (_PREFIX + _BLANK).decode()}
 
 
-def seal(path: Path) -> None:
-    with path.open("r+b") as file:
-        data = file.read()
-        file.seek(data.rindex(_PREFIX + _BLANK) + len(_PREFIX))
-        file.write(_digest(data))
+def sealed(data: bytes) -> bytes:
+    before, _, after = data.rpartition(_PREFIX + _BLANK)
+    return before + _PREFIX + _digest(data) + after
 
 
 def is_broken(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """How a table is declared: once, for Parquet, DuckDB, Dagster and the manual alike."""
 
+import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from narrative_assets.store.seals import UNSEALED, seal
+from narrative_assets.store.seals import UNSEALED, sealed
 
 # A column's type, as DuckDB shows it and as Parquet holds it. A view casts where the two differ.
 _STORED: dict[str, pl.DataType] = {
@@ -67,14 +68,14 @@ class Table:
     def write(self, frame: pl.DataFrame, path: Path) -> None:
         # Stories have much in common. Against the defaults, this level and page size save a third of the space.
         self.conform(frame).write_parquet(
-            path,
+            written := io.BytesIO(),
             compression="zstd",
             compression_level=10,
             row_group_size=self.rows_per_group,
             data_page_size=2**24,
             metadata=UNSEALED,
         )
-        seal(path)
+        path.write_bytes(sealed(written.getvalue()))
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         if unknown := set(frame.columns) - set(self.schema):

@@ -112,10 +112,9 @@ def test_the_inbox_takes_settled_files_and_offers_them_again_after_a_failure(hom
     store, instance = Store.create(home), dg.DagsterInstance.ephemeral()
 
     def tick():
-        context = dg.build_sensor_context(
-            instance, definitions=defs, resources={"store": StoreResource(home=str(home))}
-        )
-        return inbox(context)
+        resources = {"store": StoreResource(home=str(home))}
+        with dg.build_sensor_context(instance, definitions=defs, resources=resources) as context:
+            return inbox(context)
 
     def ran(request, status):
         instance.add_run(

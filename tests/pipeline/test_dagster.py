@@ -66,9 +66,8 @@ def test_a_blocking_check_keeps_a_broken_batch_from_flowing_on(copied):
 def test_the_schedule_asks_for_the_next_missing_batch(copied):
     def tick(instance):
         resources = {"store": StoreResource(home=str(copied.home))}
-        return [
-            request.partition_key for request in daily_batches(dg.build_schedule_context(instance, resources=resources))
-        ]
+        with dg.build_schedule_context(instance, resources=resources) as context:
+            return [request.partition_key for request in daily_batches(context)]
 
     with instance_of(copied) as instance:
         assert tick(instance) == ["0001"]

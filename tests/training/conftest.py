@@ -63,5 +63,5 @@ def text(tmp_path):
     from tests.conftest import REPOSITORY
 
     source = (REPOSITORY / "narrative_assets/generation/procedural/content/beats/suspect.toml").read_text()
-    (tmp_path / "text.txt").write_text("\n".join(re.findall(r"[A-Z][a-z ,]{20,}\.", source)) * 4)
+    (tmp_path / "text.txt").write_text("\n".join(re.findall(r"[A-Z][a-z ,]{20,}\.", source)) * 10)
     return tmp_path / "text.txt"
