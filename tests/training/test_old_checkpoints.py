@@ -1,0 +1,35 @@
+"""A checkpoint that an earlier release wrote still works. Never write these fixtures again."""
+
+import zipfile
+
+import msgspec
+import pytest
+
+from tests import stories as s
+from training.checkpoints import read_checkpoint
+from training.trainers import TRAINERS
+
+
+@pytest.fixture
+def old(tmp_path):
+    with zipfile.ZipFile(s.DATA / "checkpoints-v1.zip") as archive:
+        archive.extractall(tmp_path / "old")
+    return tmp_path / "old"
+
+
+@pytest.mark.parametrize("job", TRAINERS)
+def test_every_setting_of_a_version_1_checkpoint_is_still_known(old, job):
+    metadata = read_checkpoint(old / job, job).metadata
+    assert (metadata.format_version, msgspec.convert(metadata.config, TRAINERS[job].settings).threads) == (1, 1)
+
+
+@pytest.mark.real
+def test_version_1_checkpoints_write_and_play(old, copied):
+    from training.state import STATE_FILE, load_state
+
+    assert all("random" in load_state(old / job / STATE_FILE) for job in ("shakespeare", "agent"))
+    assert len(copied("shakespeare", "sample", "--checkpoint", old / "shakespeare", "--length", 30).stdout) >= 30
+    [found] = copied.json("agent", "eval", "--checkpoint", old / "agent")
+    assert [each["fallbacks"] for each in found["standings"] if each["policy"] == "trained"] == [0]
+    copied("eval", "-n", 1, "-r", 1, "--writer", "local", "--model", old / "generator", "--max-tokens", 8)
+    assert copied.rows("SELECT count(*) FROM evaluations WHERE length(reply) > 0") == [(1,)]
