@@ -40,5 +40,6 @@ def test_a_partition_is_materialized_from_the_ui_and_the_corpus_follows(narrativ
     page.screenshot(path=tmp_path / "preview.png")
     page.goto("/assets/corpus_report?view=events")
     page.get_by_text("Show Markdown").first.click()
-    page.wait_for_function('document.querySelector(\'img[src^="data:image/svg"][alt*=" "]\')?.naturalWidth === 440')
+    chart = page.locator('img[src^="data:image/svg"][alt*=" "]').first
+    assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") == 440
     page.screenshot(path=tmp_path / "chart.png")
