@@ -80,8 +80,9 @@ class Statistics:
             steps.append(node * size + code)
             node = children[node][code]
         counts = torch.bincount(torch.tensor(steps), minlength=len(children) * size).view(-1, size).float()
-        counts, letters = counts.to(self.children.device), self.children[DEAD] == DEAD
-        between = (self.children[:, letters] == self.children[GAP, letters]).all(1)
+        counts = counts.to(self.children.device)
+        # Between words the counts are pooled, or this level would know which word follows which.
+        between = (self.children[:, :-1] == self.children[GAP, :-1]).all(1)
         counts[between] = counts[between].sum(0)
         worth = _worth(counts / counts.sum(1, keepdim=True).clamp(min=1))
         worth = torch.where(counts > 0, worth.clamp(min=_LEAST_WORD_STEP), 0.0)
