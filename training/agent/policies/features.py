@@ -5,6 +5,7 @@ Nothing here knows a game's rules. That `fry` in a note calls for the stove is l
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -33,9 +34,13 @@ def command_features(situation: Situation) -> list[list[int]]:
     nearest = min((place for place in places if place is not None), default=None)
     last, aim = situation.moves[-1] if situation.moves else "", view.goal.partition("\n")[0]
     habits = recalled.habits or (0.0,) * len(places)
+    uses = Counter(_parts(command)[1:] for command in view.commands)
 
     def features(command: str, place: int | None, habit: float) -> Iterator[tuple[object, ...]]:
-        verb, thing, tool = _parts(command)
+        own_verb, thing, tool = _parts(command)
+        # Uses of one tool on one thing differ only in which verb the texts name, so they share what is learned.
+        # Apart, the first to succeed crowds out the others before they are ever tried at the right time.
+        verb = tool if tool and uses[thing, tool] > 1 else own_verb
         # One for each try in this state, so that whatever trying again costs grows until a loop is left.
         yield from (("tried", min(tries, 2)) for tries in range(situation.tried.count(command) + 1))
         yield "habit", round(4 * habit)
@@ -54,8 +59,9 @@ def command_features(situation: Situation) -> list[list[int]]:
         for name, text in sources.items() if thing else ():
             before = _words_before(text, thing)
             yield name, verb, before is None
-            if before and verb in before:
+            if before and own_verb in before:
                 yield name, "names its verb"
+                yield name, "names its verb", tool
             # A scene's wording differs from game to game, and would let the policy learn its games by heart.
             if name not in ("scene", "facts"):
                 yield from ((name, verb, tool, word) for word in before or ())
