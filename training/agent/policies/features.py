@@ -67,7 +67,8 @@ def command_features(situation: Situation) -> list[list[int]]:
                 yield from ((name, verb, tool, word) for word in before or ())
 
     rows = zip(view.commands, places, habits, strict=True)
-    return [[zlib.crc32(repr(each).encode()) % BUCKETS for each in features(*row)] for row in rows]
+    # Sorted, since a set's order differs between processes, and with it the last bits of a sum.
+    return [sorted(zlib.crc32(repr(each).encode()) % BUCKETS for each in features(*row)) for row in rows]
 
 
 @lru_cache(maxsize=4096)
