@@ -11,6 +11,8 @@ from hypothesis import HealthCheck, settings
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Tests share the cores, and torch's threads would spin while they wait for each other.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.conftest import REPOSITORY
-from tests.models.provider import Provider, says
+from tests.models.provider import Answer, Provider
 from tests.services import graphql, serving
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("install")]
@@ -70,10 +70,10 @@ def test_verifiers_evaluates_the_environment_against_a_loopback_server(clean, sa
     story = (samples / "cistern.json").read_text()
 
     def respond(body, tries):
-        answer = says(story, role="assistant")
-        answer.body["choices"][0]["index"], answer.body["usage"]["total_tokens"] = 0, 1700
-        answer.body |= {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}
-        return answer
+        choice = {"index": 0, "delta": {"role": "assistant", "content": story}, "finish_reason": "stop"}
+        chunk = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": "m", "choices": [choice]}
+        events = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n"
+        return Answer(events.encode(), headers={"content-type": "text/event-stream"})
 
     provider = Provider(respond)
     clean.environment |= {"LOCAL_KEY": "none", "UV_SYSTEM_CERTS": "true", "DO_NOT_TRACK": "1", "WANDB_MODE": "disabled"}

@@ -102,6 +102,7 @@ class AgentSettings(RunSettings, frozen=True, kw_only=True):
 
 PRESETS = {
     "smoke": AgentSettings(
+        threads=1,
         games=Games(cooking=0, simple=0, coin_collector=0, treasure_hunter=0, training_worlds=20, held_out_worlds=5),
         learning=Learning(steps=12, episodes=4, replayed=16, save_interval=4),
     ),

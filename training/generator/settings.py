@@ -152,6 +152,7 @@ _CPU = GeneratorSettings(
 )
 _SMOKE = replace(
     _CPU,
+    threads=1,
     environment=Environment(num_examples=8, min_encounters=5, max_encounters=5),
     data=Data(examples=40, top_up=True),
     scratch=Scratch(vocabulary=1000, layers=1, width=32, heads=2),

@@ -74,6 +74,7 @@ class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
 
 PRESETS = {
     "smoke": ShakespeareSettings(
+        threads=1,
         steps=12,
         save_interval=4,
         sample_characters=1024,
