@@ -1,5 +1,7 @@
 """Prioritized replay of scored groups (Schaul and others, 2016)."""
 
+import random
+
 import numpy as np
 
 from training.agent.turns import Turn
@@ -23,6 +25,7 @@ class Replay:
             return [], []
         priorities = (np.abs([turn.surprise for turn in self.turns]) + 1e-3) ** _ALPHA
         odds = priorities / priorities.sum()
-        rows = np.random.choice(len(odds), count, p=odds)
+        # Not numpy's generator: importing TextWorld draws from that, which a resumed run does at another moment.
+        rows = random.choices(range(len(odds)), odds.tolist(), k=count)
         weights = (len(odds) * odds[rows]) ** -(_FIRST_BETA + (1 - _FIRST_BETA) * share_done)
         return [self.turns[row] for row in rows], (weights / weights.mean()).tolist()
