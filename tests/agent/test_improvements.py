@@ -51,7 +51,7 @@ def test_timings_cover_each_part_of_a_turn(enabled):
 
 
 def test_replay_favours_surprises_and_its_weights_undo_that():
-    np.random.seed(0)
+    random.seed(0)
     replay = Replay(10)
     replay.add([Turn(None, [], 0, "", "", reward, surprise=reward) for reward in [5.0] * 3 + [0.01] * 9 + [1.0]])
     turns, weights = replay.draw(5000, share_done=1)
