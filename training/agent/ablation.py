@@ -1,6 +1,5 @@
 """Short runs with one improvement switched off at a time."""
 
-import time
 from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -19,44 +18,32 @@ ALL_ON = "nothing"
 
 
 class Trial(NamedTuple):
-    """For each seed: the mean score on held-out games, each kind counting alike, and the CPU seconds of training."""
+    """For each seed: the mean score on held-out games, each kind counting alike."""
 
     without: str
     scores: list[float]
-    seconds: list[float]
 
 
 def trials(store: Store, settings: AgentSettings, names: Sequence[str], seeds: int) -> Iterator[Trial]:
     games, held_out = (arcade(store, settings.games, out) for out in (False, True))
     for name in (ALL_ON, *names):
         own = replace(settings, improvements=replace(settings.improvements, **{} if name == ALL_ON else {name: False}))
-        scores, seconds = zip(
-            *(_run(replace(own, seed=own.seed + more), games, held_out) for more in range(seeds)), strict=True
-        )
-        yield Trial(name, list(scores), list(seconds))
+        yield Trial(name, [_run(replace(own, seed=own.seed + more), games, held_out) for more in range(seeds)])
 
 
 def sheet(found: Sequence[Trial]) -> Sheet:
     def shown(values: Sequence[float]) -> str:
         return f"{fmean(values):.3f}" + (f" ± {stdev(values) / len(values) ** 0.5:.3f}" if len(values) > 1 else "")
 
-    rows = (
-        (
-            each.without,
-            shown(each.scores),
-            f"{fmean(each.scores) - fmean(found[0].scores):+.3f}",
-            f"{fmean(each.seconds):.1f}",
-        )
-        for each in found
-    )
-    return Sheet(("switched off", "score ± standard error", "change", "seconds"), tuple(rows))
+    rows = ((each.without, shown(each.scores), f"{fmean(each.scores) - fmean(found[0].scores):+.3f}") for each in found)
+    return Sheet(("switched off", "score ± standard error", "change"), tuple(rows))
 
 
-def _run(settings: AgentSettings, games: Arcade, held_out: Arcade) -> tuple[float, float]:
+def _run(settings: AgentSettings, games: Arcade, held_out: Arcade) -> float:
     set_up(settings)
-    school, start = School(settings, Agent(settings), games), time.process_time()
+    school = School(settings, Agent(settings), games)
     while school.steps < settings.learning.steps:
         school.step()
-    seconds, player = time.process_time() - start, school.agent.player
+    player = school.agent.player
     kinds = ([game for some in levels.values() for game in some] for levels in held_out.values())
-    return fmean(fmean(player.play(game, training=False).score for game in some) for some in kinds), seconds
+    return fmean(fmean(player.play(game, training=False).score for game in some) for some in kinds)
