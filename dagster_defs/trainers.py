@@ -60,7 +60,7 @@ def _schema(trainer: AnyTrainer) -> dict[str, dg.Field]:
 
 
 def _start_op(trainer: AnyTrainer) -> dg.OpDefinition:
-    @dg.op(name=f"{trainer.name}_start", config_schema=_schema(trainer))
+    @dg.op(name=f"{trainer.name}_start", config_schema=_schema(trainer), ins={"corpus": dg.In(dg.Nothing)})
     def start(context: dg.OpExecutionContext, store: StoreResource) -> str:
         """Resumes the newest unfinished run with these settings, or begins one."""
         config = context.op_config
@@ -110,10 +110,11 @@ def _definitions(trainer: AnyTrainer) -> dg.Definitions:
         description=trainer.description,
         group_name=TRAINING_GROUP,
         kinds={"pytorch"},
+        ins={"corpus": dg.AssetIn("corpus_splits", dagster_type=dg.Nothing)},
         config=dg.ConfigMapping(lambda config: {start.name: {"config": config}}, _schema(trainer)),
     )
-    def checkpoint() -> Any:
-        run = start()
+    def checkpoint(corpus: None) -> Any:
+        run = start(corpus)
         for step in steps:
             run = step(run)
         return finish(run)
