@@ -68,9 +68,24 @@ def train(run: GeneratorRun) -> None:
         train_dataset=datasets.Dataset.from_list(prompts[: settings.environment.num_examples]),
         eval_dataset=datasets.Dataset.from_list(aside) if aside else None,
         processing_class=model.tokenizer,
+        optimizers=(None if settings.base_model else _sharpening(model.network, settings), None),
         rollout_func=None if by_vllm else partial(_roll_out, model, settings),
     )
     fitting.fit(run, STAGE, trainer)
+
+
+def _sharpening(network: Any, settings: GeneratorSettings) -> torch.optim.Optimizer:
+    """Adam, with the last norm's gains moving as one and at a rate of their own. They scale the logits.
+
+    A thousand rewards say little about each of a million weights, but much about how sure the model should be.
+    """
+    gains = network.model.norm.weight
+    gains.register_hook(lambda gradient: gradient.mean().expand_as(gradient).clone())
+    groups: list[dict[str, Any]] = [
+        {"params": [weight for weight in network.parameters() if weight is not gains]},
+        {"params": [gains], "lr": settings.scratch.sharpening_rate},
+    ]
+    return torch.optim.Adam(groups, settings.training.learning_rate)
 
 
 def _roll_out(model: Model, settings: GeneratorSettings, chats: list[Messages], trainer: Any) -> dict[str, Any]:

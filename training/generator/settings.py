@@ -30,6 +30,7 @@ class Scratch(Section, frozen=True, kw_only=True):
     heads: Annotated[Count, about("An even number: two share their keys and values.")] = 4
     openings: Annotated[Share, about("The share of the warm start that sees only the beginnings of drafts.")] = 0.13
     prose_weight: Annotated[Share, about("Of a token of prose in the warm start, against one of structure.")] = 0.25
+    sharpening_rate: Annotated[NonNegative, about("Reinforcement's learning rate for the scale of the logits.")] = 0.04
 
     def __post_init__(self) -> None:
         if self.heads % 2 or self.width % (2 * self.heads):
@@ -145,6 +146,8 @@ _CPU = GeneratorSettings(
         warmup_steps=3,
         max_tokens=1100,
         kl_coef=0.0,
+        # Replies drawn from a nucleus are not the policy's, and that biases the gradient toward flatter odds.
+        top_p=1.0,
     ),
     inference=Inference(max_model_len=1200),
     logging=Logging(log_interval=1, eval_interval=40, save_interval=5),
