@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from training import language_models
 from training.agent import assembly
 from training.agent.games.arcade import arcade
@@ -59,7 +59,7 @@ def real_steps() -> list[tuple[Turn, list[str]]]:
     games = Games(storyworld=0, simple=0, coin_collector=0, treasure_hunter=0, held_out_games=3)
     settings, steps = replace(PRESETS["cpu"], games=games), []
     with tempfile.TemporaryDirectory() as folder:
-        for game in arcade(Store.create(Path(folder)), games, held_out=True)["cooking"]["easy"]:
+        for game in arcade(TableStore.create(Path(folder)), games, held_out=True)["cooking"]["easy"]:
             turns = assembly.baselines(settings)["oracle"].play(game, training=False).turns
             said = dict.fromkeys(prediction(turn.command) for turn in turns)
             steps += [(turn, [each for each in said if each != prediction(turn.command)]) for turn in turns]

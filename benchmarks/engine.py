@@ -15,8 +15,9 @@ from functools import partial
 import narrative_assets as na
 from narrative_assets.engine.program import turn_limit
 from narrative_assets.engine.reference import ReferenceGame
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
+from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.generation.procedural import write_draft
+from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.writer import editor_json
 

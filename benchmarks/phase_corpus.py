@@ -12,15 +12,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from narrative_assets.generation import procedural
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
-from narrative_assets.phase import meaning
+from narrative_assets.generation.configs import ConfigSpace
+from narrative_assets.phase import text_embeddings
 from narrative_assets.phase.encoding import DIMENSIONS, encode_worlds
 from narrative_assets.phase.vectors import Codes, as_rows
-from narrative_assets.pipeline.indexing import encode_batch, refresh_index
+from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
+from narrative_assets.settings import SpaceSettings
 from narrative_assets.store.files import replacing
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.dynamics import ARCS, TRANSITIONS
 from narrative_assets.store.schema.worlds import WORLDS as TABLE_OF_WORLDS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.model import World, content_id, world_id
 from narrative_assets.transitions.rows import TRANSITIONS_VERSION, dynamics
@@ -45,10 +46,10 @@ def generated(number: int) -> World:
     return compile_draft(procedural.write_draft(space.config(SEED, number), SEED, space.catalogue))
 
 
-def corpus() -> tuple[Store, pl.DataFrame]:
+def corpus() -> tuple[TableStore, pl.DataFrame]:
     """A store with their transitions, arcs and index, and the profile of each world in the order of their numbers."""
     recipe = f"{TRANSITIONS_VERSION} {[world_id(generated(number)) for number in range(50)]}"
-    store = Store.create(Path(tempfile.gettempdir(), f"narrative-search-{content_id(recipe.encode())}"))
+    store = TableStore.create(Path(tempfile.gettempdir(), f"narrative-search-{content_id(recipe.encode())}"))
     profiles = []
     for first in range(0, WORLDS, BATCH_SIZE):
         batch = f"{first // BATCH_SIZE:04}"
@@ -82,7 +83,7 @@ def profile(worlds: Sequence[World]) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "world_id": [world_id(world) for world in worlds],
-            "opening": [meaning.opening(world) for world in worlds],
+            "opening": [text_embeddings.opening(world) for world in worlds],
             "counts": np.array([_counts(world) for world in worlds], np.float32),
             "graph_hash": [crc32(repr(sorted(found.items())).encode()) for found in colours],
             "subtrees": np.array([_histogram(found) for found in colours]),

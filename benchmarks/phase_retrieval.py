@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from benchmarks.edited_copies import edited_copy, with_amounts_moved, with_options_shuffled, without_an_option
 from benchmarks.phase_corpus import SEED, WORLDS, config_space, corpus, generated, phase_codes, profile
-from narrative_assets.phase import meaning
+from narrative_assets.phase import text_embeddings
 from narrative_assets.phase.snapshot import read_index
 from narrative_assets.phase.vectors import Codes, unit
 from narrative_assets.reading import read
@@ -49,10 +49,10 @@ def embedded(seen: pl.DataFrame, cache: Path | None) -> Codes | None:
     parts = []
     for some in seen.iter_slices(1000):
         texts = some["opening"].to_list()
-        path = cache / f"{content_id(repr((meaning.RECIPE, texts)).encode())}.npy"
+        path = cache / f"{content_id(repr((text_embeddings.RECIPE, texts)).encode())}.npy"
         if not path.exists():
             with replacing(path) as temporary, temporary.open("wb") as file:
-                np.save(file, meaning.embed(texts))
+                np.save(file, text_embeddings.embed(texts))
         parts.append(np.load(path))
     return np.vstack(parts)
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import psutil
 
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 
 MOST_SLOWDOWN, MOST_GROWTH, MOST_BYTES, MOST_LOOKUP = 1.3, 2.0, 15_000, 1.0
 LOOKUPS = 5
@@ -52,7 +52,7 @@ def build(home: Path, worlds: int) -> Cost:
 
 def slowest_lookup(home: Path) -> float:
     """From an id to the world, in a new process that has done its imports."""
-    with Store.open(home).connect() as connection:
+    with TableStore.open(home).connect() as connection:
         ids = connection.execute(f"SELECT world_id FROM worlds ORDER BY hash(world_id) LIMIT {LOOKUPS}").fetchall()
     environment = os.environ | {"NARRATIVE_HOME": str(home)}
     return max(

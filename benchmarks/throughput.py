@@ -16,12 +16,13 @@ from pathlib import Path
 import msgspec
 
 from narrative_assets.generation import procedural
+from narrative_assets.generation.configs import config_space, stored_configs
 from narrative_assets.generation.prompts import messages_for
-from narrative_assets.generation.settings import Price, WriterSettings
-from narrative_assets.pipeline.configs import fill_configs, stored_configs
-from narrative_assets.pipeline.generation import generate
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.stages.configs import fill_configs
+from narrative_assets.pipeline.stages.generate import generate
+from narrative_assets.settings import Price, WriterSettings
 from narrative_assets.store.schema.generation import REQUESTS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.drafts.schema import draft_json
 
 CONCURRENCY, ROUNDS, BAR = 64, 10, 0.8
@@ -50,8 +51,8 @@ def serve(listener: socket.socket, drafts: dict[str, str]) -> None:
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
-        store, drafts = Store.create(Path(folder)), {}
-        catalogue = store.config_space().catalogue
+        store, drafts = TableStore.create(Path(folder)), {}
+        catalogue = config_space(store).catalogue
         for batch, count in (("0000", CONCURRENCY * ROUNDS), ("0001", 1)):
             fill_configs(store, batch, count)
             for config in stored_configs(store, batch):

@@ -8,7 +8,7 @@ from dagster_defs.partitions import CORPUS_GROUP
 from dagster_defs.resources import StoreResource
 from narrative_assets.pipeline.backlog import next_batches
 from narrative_assets.pipeline.inbox import arrivals
-from narrative_assets.store.settings import IMPORTED
+from narrative_assets.settings import IMPORTED
 
 _PARTITION_TAG, _INBOX_TAG = "dagster/partition", "narrative/inbox_until"
 _STATUS = dg.DagsterRunStatus

@@ -7,13 +7,13 @@ from dagster_defs.metadata import columns_of, materialized
 from dagster_defs.partitions import batch_asset, corpus_asset
 from dagster_defs.play import validated_corpus
 from dagster_defs.resources import StoreResource, Watcher, views
-from narrative_assets.pipeline.metrics import measure_batch, measure_corpus
 from narrative_assets.pipeline.per_world import Handover
-from narrative_assets.pipeline.report import write_report
-from narrative_assets.pipeline.signing import sign_batch
-from narrative_assets.pipeline.splitting import split_corpus
+from narrative_assets.pipeline.stages.metrics import measure_batch, measure_corpus
+from narrative_assets.pipeline.stages.minhash import sign_batch
+from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS, SIGNATURES, SPLITS
 from narrative_assets.viewer.charts import markdown_image
+from narrative_assets.viewer.report import write_report
 
 
 @batch_asset(deps=[validated_corpus], metadata=columns_of(SIGNATURES))

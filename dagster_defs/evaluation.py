@@ -5,7 +5,7 @@ from pydantic import Field
 
 from dagster_defs.resources import StoreResource, Watcher
 from dagster_defs.writers import MODEL_POOL, WriterFlags
-from narrative_assets.pipeline import evaluation, scoreboard
+from narrative_assets.evaluation import metrics, rollouts
 
 
 class Trial(dg.Config):
@@ -21,8 +21,8 @@ def evaluations(
     """Each writer's worlds for the same held-out configs, judged and written to `evaluations`."""
     opened = store.open()
     writers = [flags.settings(opened) for flags in config.writers or [WriterFlags.model_validate({})]]
-    names = [evaluation.evaluate(opened, w, config.configs, config.rollouts, watcher.watch(context)) for w in writers]
-    heading, *rows = scoreboard.table(opened, names)
+    names = [rollouts.evaluate(opened, w, config.configs, config.rollouts, watcher.watch(context)) for w in writers]
+    heading, *rows = metrics.table(opened, names)
     titles = [f"{number}. {title}" if 0 < number <= len(names) else title for number, title in enumerate(heading)]
     records = [dg.TableRecord(dict(zip(titles, row, strict=True))) for row in rows]
     figures = dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(title) for title in titles]))

@@ -11,11 +11,11 @@ from dagster_defs.metadata import columns_of, materialized
 from dagster_defs.partitions import batch_asset
 from dagster_defs.resources import StoreResource, Watcher, views
 from dagster_defs.writers import MODEL_POOL, WriterFlags
-from narrative_assets.pipeline.configs import fill_configs
-from narrative_assets.pipeline.generation import generate
 from narrative_assets.pipeline.imports import import_files
+from narrative_assets.pipeline.stages.configs import fill_configs
+from narrative_assets.pipeline.stages.generate import generate
+from narrative_assets.settings import IMPORTED
 from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS, REQUESTS
-from narrative_assets.store.settings import IMPORTED
 
 
 class Fill(dg.Config):

@@ -11,7 +11,7 @@ import dagster as dg
 import filelock
 
 from narrative_assets.store.files import sweep, write_bytes
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 
 _FOLDER = "state/running"
 # A run that has said nothing for this long, and does not hold its lock, died before it could take it.
@@ -20,7 +20,7 @@ _LAUNCHED = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.STARTING, dg.D
 
 
 @contextmanager
-def alive(store: Store, run_id: str) -> Iterator[None]:
+def alive(store: TableStore, run_id: str) -> Iterator[None]:
     with store.lock(f"run-{run_id}"):
         write_bytes(mark := store.root / _FOLDER / run_id, b"")
         sweep(store.root)
@@ -30,7 +30,7 @@ def alive(store: Store, run_id: str) -> Iterator[None]:
             mark.unlink(missing_ok=True)
 
 
-def fail_dead_runs(store: Store, instance: dg.DagsterInstance) -> list[str]:
+def fail_dead_runs(store: TableStore, instance: dg.DagsterInstance) -> list[str]:
     """Gives their ids. A daemon then retries those that it launched."""
     failed = []
     for mark in (store.root / _FOLDER).glob("[!.]*"):

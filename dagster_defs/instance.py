@@ -5,7 +5,7 @@ from pathlib import Path
 import dagster as dg
 
 from narrative_assets.store.files import write_bytes
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 
 _FIRST_YAML = b"""\
 telemetry:
@@ -33,7 +33,7 @@ run_retries:
 )
 
 
-def dagster_home(store: Store) -> Path:
+def dagster_home(store: TableStore) -> Path:
     """The folder for DAGSTER_HOME. Its dagster.yaml is left alone once the user has changed it."""
     home = store.root / "dagster"
     with store.lock("dagster"):

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import dagster as dg
 
-from narrative_assets.store.home import default_settings
-from narrative_assets.store.settings import IMPORTED
+from narrative_assets.settings import IMPORTED
+from narrative_assets.store.table_store import default_settings
 
 BATCHES = dg.StaticPartitionsDefinition([*default_settings().batch_names(), IMPORTED])
 

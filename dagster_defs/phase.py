@@ -8,7 +8,7 @@ from dagster_defs.partitions import batch_asset, corpus_asset
 from dagster_defs.play import transition_db
 from dagster_defs.resources import StoreResource, Watcher, views
 from narrative_assets.phase.snapshot import index_path
-from narrative_assets.pipeline.indexing import encode_batch, refresh_index
+from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
 from narrative_assets.store.schema.phase import ARC_SPECTRA, PHASE_VECTORS
 
 

@@ -7,9 +7,9 @@ from dagster_defs.generation import generated_storyworlds
 from dagster_defs.metadata import columns_of, materialized
 from dagster_defs.partitions import batch_asset
 from dagster_defs.resources import StoreResource, Watcher, views
-from narrative_assets.pipeline.judging import judge_batch
 from narrative_assets.pipeline.per_world import Handover
-from narrative_assets.pipeline.tracing import trace_batch
+from narrative_assets.pipeline.stages.transitions import trace_batch
+from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.schema import dynamics, worlds
 
 

@@ -10,10 +10,10 @@ import duckdb
 from dagster_duckdb import DuckDBResource
 
 from dagster_defs.heartbeat import alive
+from narrative_assets.parallel import Progress
 from narrative_assets.pipeline.per_world import Handover
-from narrative_assets.pipeline.work import Progress
 from narrative_assets.store.catalog import define_views
-from narrative_assets.store.home import Store, default_home
+from narrative_assets.store.table_store import TableStore, default_home
 
 
 class StoreResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -21,8 +21,8 @@ class StoreResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     home: str
 
-    def open(self) -> Store:
-        return Store.create(Path(self.home))
+    def open(self) -> TableStore:
+        return TableStore.create(Path(self.home))
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["StoreResource"]:
@@ -50,7 +50,7 @@ class LogWatcher:
 
 
 @contextmanager
-def views(resource: DuckDBResource, store: Store, batch: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+def views(resource: DuckDBResource, store: TableStore, batch: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
     """The resource's connection, with views of the store or of one batch."""
     with resource.get_connection() as connection:
         define_views(connection, store.root, batch)

@@ -13,7 +13,7 @@ from dagster_defs.settings_schema import fields_of
 from narrative_assets.store.schema.training import TRAINING_METRICS
 from narrative_assets.viewer.charts import lines_svg, markdown_image, training_curves
 from training import lifecycle
-from training.runs import Results, Sheet
+from training.runs import Results, ResultTable
 from training.settings import resolve
 from training.trainer import AnyTrainer
 from training.trainers import TRAINERS
@@ -43,11 +43,11 @@ class _Observer:
 
 
 def _shown(results: Results) -> dict[str, Any]:
-    def table(sheet: Sheet) -> dg.TableMetadataValue:
+    def table(sheet: ResultTable) -> dg.TableMetadataValue:
         records = [dg.TableRecord(dict(zip(sheet.columns, row, strict=True))) for row in sheet.rows]
         return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in sheet.columns]))
 
-    return {title: table(value) if isinstance(value, Sheet) else value for title, value in results.items()}
+    return {title: table(value) if isinstance(value, ResultTable) else value for title, value in results.items()}
 
 
 def _schema(trainer: AnyTrainer) -> dict[str, dg.Field]:

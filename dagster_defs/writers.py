@@ -3,9 +3,9 @@
 import dagster as dg
 from pydantic import Field
 
-from narrative_assets.generation.settings import WriterSettings
-from narrative_assets.pipeline.writers import writer_for
-from narrative_assets.store.home import Store, default_settings
+from narrative_assets.generation.writers.registry import writer_for
+from narrative_assets.settings import WriterSettings
+from narrative_assets.store.table_store import TableStore, default_settings
 
 # A pool is fixed when the definitions load. It is named only if the UI's runs will ask a model, so that a limit on it
 # never holds up procedural ones.
@@ -28,5 +28,5 @@ class WriterFlags(dg.Config):
     batch_api: bool | None = Field(None, description="Use OpenAI's Batch API.")
     max_cost: float | None = Field(None, description="A cap on all that this store spends.")
 
-    def settings(self, store: Store) -> WriterSettings:
+    def settings(self, store: TableStore) -> WriterSettings:
         return writer_for(store, self.model_dump())

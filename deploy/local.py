@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 
 _HERE = Path(__file__).parent
 _DEFINITIONS = ("-m", "dagster_defs.definitions")
@@ -35,7 +35,7 @@ class Cluster:
 
 
 @contextmanager
-def cluster(store: Store, workers: int, port: int) -> Iterator[Cluster]:
+def cluster(store: TableStore, workers: int, port: int) -> Iterator[Cluster]:
     running = Cluster(store.root / "cluster", {"NARRATIVE_HOME": str(store.root)})
     running.folder.mkdir(exist_ok=True)
     settings = (_HERE / "dagster.yaml").read_text().replace("max_concurrent_runs: 2", f"max_concurrent_runs: {workers}")
@@ -157,7 +157,7 @@ def main() -> int:
     try:
         if _is_listening(options.port):
             raise NarrativeError(f"Port {options.port} is in use. Choose another with --port.")
-        with suppress(KeyboardInterrupt), cluster(Store.create(), options.workers, options.port) as running:
+        with suppress(KeyboardInterrupt), cluster(TableStore.create(), options.workers, options.port) as running:
             print(f"The UI is at http://127.0.0.1:{options.port}, and the logs in {running.folder}. Ctrl-C stops all.")
             running.processes["dagster"].wait()
     except NarrativeError as error:

@@ -9,12 +9,13 @@ if TYPE_CHECKING:
     from narrative_assets.engine.rehearsal import Rehearsal, rehearse
     from narrative_assets.engine.survey import Exploration, explore
     from narrative_assets.errors import NarrativeError
+    from narrative_assets.evaluation.reward import training_prompts, training_reward
     from narrative_assets.phase.query import Hit
-    from narrative_assets.pipeline.rewarding import training_prompts, training_reward
-    from narrative_assets.pipeline.searching import search
-    from narrative_assets.quality.rubric import Brief, Rubric, Weights
+    from narrative_assets.phase.search import search
+    from narrative_assets.quality.brief import Brief
     from narrative_assets.quality.verdict import Verdict, judge
     from narrative_assets.reading import load
+    from narrative_assets.settings import Rubric, Weights
     from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
     from narrative_assets.storyworld.model import World
 
@@ -50,9 +51,10 @@ _HOMES = {
     "engine.survey": ("Exploration", "explore"),
     "errors": ("NarrativeError",),
     "phase.query": ("Hit",),
-    "pipeline.rewarding": ("training_prompts", "training_reward"),
-    "pipeline.searching": ("search",),
-    "quality.rubric": ("Brief", "Rubric", "Weights"),
+    "evaluation.reward": ("training_prompts", "training_reward"),
+    "phase.search": ("search",),
+    "quality.brief": ("Brief",),
+    "settings": ("Rubric", "Weights"),
     "quality.verdict": ("Verdict", "judge"),
     "reading": ("load",),
     "storyworld.diagnostics": ("Diagnostic", "StoryworldError"),

@@ -1,13 +1,11 @@
 """From a file or a reply to a world: the one way in for storyworlds and drafts alike."""
 
-import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from narrative_assets.engine.reference import initial_state, select
+from narrative_assets.parallel import collector_paused
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
 from narrative_assets.storyworld.drafts.compiler import compile_draft, parse_draft
@@ -38,18 +36,6 @@ class Reading:
         if self.world is None:
             raise StoryworldError(self.diagnostics)
         return self.world
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Reading and judging make many objects and no cycles, so the collector's passes over them only cost time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 @collector_paused()

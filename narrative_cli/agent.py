@@ -31,7 +31,7 @@ def evaluate(
     """Play held-out games. A checkpoint's own settings take the preset's place."""
     import msgspec
 
-    from narrative_assets.store.home import Store
+    from narrative_assets.store.table_store import TableStore
     from training.agent import assembly, benchmark
     from training.agent.games.arcade import arcade, needs_textworld
     from training.agent.settings import PRESETS, AgentSettings
@@ -41,7 +41,7 @@ def evaluate(
 
     if checkpoint and policy != "trained":
         raise NarrativeError(f"--checkpoint is for --policy trained, not {policy}.")
-    store = Store.open()
+    store = TableStore.open()
     found = find_checkpoint("agent", checkpoint, store) if policy == "trained" else None
     presets = {preset: msgspec.convert(found.metadata.config | {"device": "auto"}, AgentSettings)} if found else PRESETS
     settings = resolve(presets, preset, config, merged(map(assignment, changes or [])))
@@ -71,7 +71,7 @@ def ablate(
     as_json: AsJson = False,
 ) -> None:
     """Train with each improvement switched off in turn, and print the held-out score. It keeps no checkpoint."""
-    from narrative_assets.store.home import Store
+    from narrative_assets.store.table_store import TableStore
     from training.agent.assembly import needs
     from training.agent.settings import PRESETS, Improvements
     from training.lifecycle import require
@@ -85,7 +85,7 @@ def ablate(
     from training.agent import ablation
 
     found = []
-    for trial in ablation.trials(Store.open(), settings, names or known, seeds):
+    for trial in ablation.trials(TableStore.open(), settings, names or known, seeds):
         note(f"without {trial.without}: {', '.join(f'{score:.3f}' for score in trial.scores)}")
         found.append(trial)
     if as_json:

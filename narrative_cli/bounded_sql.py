@@ -15,7 +15,7 @@ import duckdb
 import msgspec
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 
 MOST_ROWS = 1000
 MOST_BYTES = 200_000
@@ -47,7 +47,7 @@ def bounded_query(root: Path, query: str, rows: int, seconds: float = SECONDS) -
 
 def confined_query(root: Path, query: str, rows: int) -> bytes:
     """The answer as JSON, with every limit but that of time."""
-    store = Store.open(root)
+    store = TableStore.open(root)
     with store.connect() as connection:
         # DuckDB checks a view's pattern as well as the files that it matches.
         tables = f"{(store.root / 'tables').as_posix()}/"

@@ -12,8 +12,8 @@ from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from narrative_assets.pipeline.summary import Section
-    from narrative_assets.store.home import Store
+    from narrative_assets.store.table_store import TableStore
+    from narrative_assets.viewer.report import Section
 
 app = typer.Typer()
 
@@ -24,9 +24,9 @@ _ONLY_IN_THE_REPORT = ("funnel", "variety", "writers_compared", "worst")
 @app.command()
 def init() -> None:
     """Make an empty store, so that its narrative.toml can be edited before the first run."""
-    from narrative_assets.store.home import SETTINGS_FILE, Store
+    from narrative_assets.store.table_store import SETTINGS_FILE, TableStore
 
-    say(Store.create().root / SETTINGS_FILE)
+    say(TableStore.create().root / SETTINGS_FILE)
 
 
 @app.command("import")
@@ -34,14 +34,14 @@ def import_(
     paths: Annotated[list[Path], typer.Argument(help="Storyworld files, JSON Lines files and folders.")],
 ) -> None:
     """Add your own storyworlds to the corpus. A file that cannot be played is kept with the reason."""
+    from narrative_assets.settings import IMPORTED
     from narrative_assets.sources import find_files
-    from narrative_assets.store.home import Store
-    from narrative_assets.store.settings import IMPORTED
+    from narrative_assets.store.table_store import TableStore
 
     files, others = find_files(paths)
     from narrative_cli.launch import launcher
 
-    store = Store.create()
+    store = TableStore.create()
     note(f"Importing {len(files):,} files into {store.root}")
     if others:
         note(f"Passing over {len(others):,} that are not JSON by name, such as {others[0]}. Name them to import them.")
@@ -59,15 +59,15 @@ def sql(
     """Query the store. `narrative sql examples` lists the examples, and `narrative sql "SHOW TABLES"` the tables."""
     import duckdb
 
-    from narrative_assets.store.home import Store
     from narrative_assets.store.queries import queries, summary
+    from narrative_assets.store.table_store import TableStore
 
     examples = queries("examples")
     if query == "examples":
         say_table(("example", "question"), ((name, summary(text)) for name, text in examples.items()))
         return
     try:
-        with Store.open().connect() as connection:
+        with TableStore.open().connect() as connection:
             result = connection.execute(sys.stdin.read() if query == "-" else examples.get(query, query))
             if result is None or not result.description:
                 raise NarrativeError("That gives no table. `narrative sql examples` lists some queries.")
@@ -93,7 +93,7 @@ def sql(
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     """Serve the Dagster UI, and run its daemon, on this store. It listens on loopback only."""
     from dagster_defs.instance import dagster_home
-    from narrative_assets.store.home import Store
+    from narrative_assets.store.table_store import TableStore
 
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -103,7 +103,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
             raise NarrativeError(
                 f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
             ) from None
-    store = Store.create()
+    store = TableStore.create()
     places = {"NARRATIVE_HOME": str(store.root), "DAGSTER_HOME": str(dagster_home(store))}
     # The schedule looks at every finished batch, which for a thousand can take longer than Dagster's minute.
     patience = {"DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "900"}
@@ -112,9 +112,9 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     os.execve(sys.executable, [sys.executable, *arguments], patience | dict(os.environ) | places)
 
 
-def closing_summary(store: "Store") -> None:
+def closing_summary(store: "TableStore") -> None:
     """What a run ends with: the corpus's quality, and the next commands to try."""
-    from narrative_assets.pipeline.summary import summarize
+    from narrative_assets.viewer.report import summarize
 
     with store.connect() as connection:
         say_sections([section for section in summarize(connection) if section.name not in _ONLY_IN_THE_REPORT])

@@ -30,9 +30,9 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object per figure.")] = False,
 ) -> None:
     """Measure each model in each mode on the same configs. It fills `evaluations`, and leaves the corpus alone."""
-    from narrative_assets.pipeline.scoreboard import figures, table
-    from narrative_assets.pipeline.writers import writer_for
-    from narrative_assets.store.home import Store
+    from narrative_assets.evaluation.metrics import figures, table
+    from narrative_assets.generation.writers.registry import writer_for
+    from narrative_assets.store.table_store import TableStore
     from narrative_cli.launch import launcher
 
     shared = flag.given(
@@ -49,7 +49,7 @@ def evaluate(
     )
     models, modes = (list(dict.fromkeys(listed)) if listed else (None,) for listed in (model, mode))
     writers = [shared | flag.given(None, model=name, mode=way) for name in models for way in modes]
-    store = Store.create()
+    store = TableStore.create()
     for flags in writers:
         # Before launching, so that a URL with a secret in it never reaches Dagster's history.
         writer_for(store, flags)

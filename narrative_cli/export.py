@@ -144,7 +144,7 @@ def _export(
 ) -> None:
     from narrative_assets.export.exporting import export
     from narrative_assets.export.selection import Selection
-    from narrative_assets.store.home import Store
+    from narrative_assets.store.table_store import TableStore
 
     told = 0
 
@@ -155,7 +155,7 @@ def _export(
             note(f"{kind.name} {done / total:.0%}")
 
     selection = Selection(split.value if split else None, where, tuple(each.value for each in distinct or ()))
-    result = export(Store.open(), kind, output, selection, file_format.value, report)
+    result = export(TableStore.open(), kind, output, selection, file_format.value, report)
     for remark in result.notes:
         note(remark)
     sizes = ", ".join(f"{count:,} {name}" for name, count in result.rows.items())

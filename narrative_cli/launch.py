@@ -17,15 +17,15 @@ from dagster_defs.heartbeat import fail_dead_runs
 from dagster_defs.instance import dagster_home
 from dagster_defs.resources import StoreResource
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.home import Store
+from narrative_assets.parallel import Progress
+from narrative_assets.store.table_store import TableStore
 from narrative_cli.terminal import note
 
 
 class Launcher:
     """Also the jobs' `watcher` resource: a bar for each step on a terminal, and a line for each quarter elsewhere."""
 
-    def __init__(self, store: Store, instance: dg.DagsterInstance, display: bars.Progress) -> None:
+    def __init__(self, store: TableStore, instance: dg.DagsterInstance, display: bars.Progress) -> None:
         self._store = store
         self._instance = instance
         self._display = display
@@ -76,7 +76,7 @@ class Launcher:
 
 
 @contextmanager
-def launcher(store: Store) -> Iterator[Launcher]:
+def launcher(store: TableStore) -> Iterator[Launcher]:
     columns = (
         bars.TextColumn("{task.description}"),
         bars.BarColumn(),

@@ -14,10 +14,10 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 import narrative_assets as na
-from narrative_assets.store.home import SETTINGS_FILE, Store
+from narrative_assets.settings import read_settings
 from narrative_assets.store.lookup import find_world, stored_world
 from narrative_assets.store.schema.worlds import DOCUMENTS, ENDINGS, WORLDS
-from narrative_assets.store.settings import read_settings
+from narrative_assets.store.table_store import SETTINGS_FILE, TableStore
 from narrative_cli.bounded_sql import MOST_ROWS, bounded_query
 from narrative_cli.terminal import note
 
@@ -60,7 +60,7 @@ class _Tools:
     ) -> Answer:
         """Find the worlds that best match all the queries given. Each hit says why it matched."""
         hits = na.search(
-            like=None if like is None else stored_world(Store.open(self.home), like),
+            like=None if like is None else stored_world(TableStore.open(self.home), like),
             text=text,
             arc=arc,
             transition=transition,
@@ -82,7 +82,7 @@ class _Tools:
         document: Annotated[bool, Field(description="Add its JSON, which can be 100 KB or more.")] = False,
     ) -> Answer:
         """A world's verdict and scores, and its endings, each with its odds and the choices that reach it."""
-        store = Store.open(self.home)
+        store = TableStore.open(self.home)
         batch, name = find_world(store, world_id)
         own = pl.col("world_id") == name
         answer = store.read(WORLDS, batch, where=own).row(0, named=True)
@@ -106,7 +106,7 @@ class _Tools:
         ] = (),
     ) -> Answer:
         """The scene that those choices lead to. Start with none, and add one of `options` until `stopped` is set."""
-        game = na.Game(stored_world(Store.open(self.home), world_id))
+        game = na.Game(stored_world(TableStore.open(self.home), world_id))
         for option in choices:
             game.choose(option)
         return {

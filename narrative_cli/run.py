@@ -11,8 +11,8 @@ from narrative_cli.corpus import closing_summary
 from narrative_cli.terminal import note, say, say_table
 
 if TYPE_CHECKING:
-    from narrative_assets.pipeline.estimate import Estimate
-    from narrative_assets.store.home import Store
+    from narrative_assets.pipeline.dry_run import Estimate
+    from narrative_assets.store.table_store import TableStore
 
 app = typer.Typer()
 
@@ -44,11 +44,11 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only estimate the tokens, cost and storage.")] = False,
 ) -> None:
     """Build the corpus through Dagster: configs, stories, verdicts, transitions and the index."""
-    from narrative_assets.pipeline.configs import batches_for
-    from narrative_assets.pipeline.estimate import estimate, unopened
+    from narrative_assets.generation.writers.registry import writer_for
+    from narrative_assets.pipeline.dry_run import estimate, unopened
     from narrative_assets.pipeline.goal import steps_toward
-    from narrative_assets.pipeline.writers import writer_for
-    from narrative_assets.store.home import Store, default_home
+    from narrative_assets.pipeline.stages.configs import batches_for
+    from narrative_assets.store.table_store import TableStore, default_home
 
     flags = flag.given(
         inject,
@@ -72,15 +72,15 @@ def run(
     if dry_run:
         _say_estimate(estimate(planned, settings, min(most, accepted or most)))
         return
-    store = Store.create(seed=seed, batch_size=batch_size)
+    store = TableStore.create(seed=seed, batch_size=batch_size)
     note(f"Building {f'{accepted:,} accepted' if accepted else f'{most:,}'} worlds in {store.root}")
     _build(store, steps_toward(store, settings, accepted, most) if accepted else [most], flags)
     closing_summary(store)
 
 
-def _build(store: "Store", steps: Iterable[int], flags: dict[str, Any]) -> None:
-    from narrative_assets.generation.models.exchange import Stop
-    from narrative_assets.pipeline.configs import batches_for
+def _build(store: "TableStore", steps: Iterable[int], flags: dict[str, Any]) -> None:
+    from narrative_assets.llm.errors import FatalError
+    from narrative_assets.pipeline.stages.configs import batches_for
     from narrative_assets.store.schema.generation import GENERATIONS
     from narrative_cli.launch import launcher
 
@@ -95,7 +95,7 @@ def _build(store: "Store", steps: Iterable[int], flags: dict[str, Any]) -> None:
         before = store.checksum(GENERATIONS, batch)
         try:
             launch(batch, count, count)
-        except Stop:
+        except FatalError:
             if store.checksum(GENERATIONS, batch) != before:
                 # What was paid for before the stop is judged now, not left until the next run.
                 launch(batch, count, 0)

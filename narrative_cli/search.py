@@ -69,7 +69,7 @@ def circuit(
 ) -> None:
     """Write an OpenQASM circuit that measures the overlap of two worlds' vectors. Search itself is classical."""
     from narrative_assets.phase.circuit import overlap_circuit
-    from narrative_assets.phase.likeness import probe
+    from narrative_assets.phase.similarity import probe
     from narrative_assets.store.files import write_bytes
     from narrative_assets.store.lookup import world_named
 
@@ -86,7 +86,7 @@ def mcp() -> None:
     """Serve the store over the Model Context Protocol, on stdio: search, fetch, check, play and read-only SQL."""
     if find_spec("mcp") is None:
         raise NarrativeError("The MCP server needs an extra. In the project's folder: pip install '.[mcp]'")
-    from narrative_assets.store.home import default_home
+    from narrative_assets.store.table_store import default_home
     from narrative_cli.mcp_server import server
 
     server(default_home()).run("stdio")

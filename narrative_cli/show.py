@@ -21,8 +21,8 @@ def show(
     ] = None,
 ) -> None:
     """Write one page for a world: its graph, endings, arcs and diagnostics, and the story to play. It works offline."""
-    from narrative_assets.pipeline.showing import page_named
     from narrative_assets.store.files import write_output
+    from narrative_assets.viewer.world_page import page_named
 
     page = page_named(world)
     path = output or Path(f"{Path(world).stem}.html")
@@ -37,10 +37,10 @@ def show(
 @app.command()
 def report() -> None:
     """Summarize the corpus, and write report.html, with charts and links, and report.md in the store."""
-    from narrative_assets.pipeline.report import write_report
-    from narrative_assets.store.home import Store
+    from narrative_assets.store.table_store import TableStore
+    from narrative_assets.viewer.report import write_report
 
-    store = Store.open()
+    store = TableStore.open()
     with store.connect() as connection:
         written = write_report(store, connection)
     say_sections(written.sections)

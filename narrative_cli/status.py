@@ -12,7 +12,7 @@ from narrative_cli.terminal import note, say, say_json, say_table
 from narrative_cli.world import AsJson
 
 if TYPE_CHECKING:
-    from narrative_assets.pipeline.inspection import BatchStatus
+    from narrative_assets.pipeline.status import BatchStatus
 
 app = typer.Typer()
 
@@ -22,12 +22,12 @@ def status(as_json: AsJson = False) -> None:
     """Show each batch's progress, and check every table. Exit 1 if one is missing or damaged."""
     import msgspec
 
-    from narrative_assets.pipeline import inspection
-    from narrative_assets.store.home import Store
+    from narrative_assets.pipeline.status import corpus_behind, survey
+    from narrative_assets.store.table_store import TableStore
 
-    store = Store.open()
-    batches, problems = inspection.survey(store)
-    behind = inspection.corpus_behind(store)
+    store = TableStore.open()
+    batches, problems = survey(store)
+    behind = corpus_behind(store)
     if as_json:
         say_json(msgspec.to_builtins({"batches": batches, "behind": behind, "problems": problems}))
     elif batches:
@@ -47,12 +47,12 @@ def status(as_json: AsJson = False) -> None:
 @app.command()
 def repair() -> None:
     """Rebuild what is derived from the stored replies, where it is damaged or behind. It asks no writer."""
-    from narrative_assets.pipeline import inspection
-    from narrative_assets.store.home import Store
+    from narrative_assets.pipeline.status import survey
+    from narrative_assets.store.table_store import TableStore
     from narrative_cli.launch import launcher
 
-    store = Store.open()
-    batches, problems = inspection.survey(store)
+    store = TableStore.open()
+    batches, problems = survey(store)
     if lost := [problem for problem in problems if not problem.is_derived]:
         raise NarrativeError(
             f"{lost[0].path} is {lost[0].fault}, and cannot be rebuilt from the rest. {lost[0].remedy}"
@@ -60,7 +60,7 @@ def repair() -> None:
     for problem in problems:
         Path(problem.path).unlink(missing_ok=True)
     ailing = [batch for batch in batches if batch.state in ("behind", "damaged")]
-    with launcher(Store.open()) as jobs:
+    with launcher(TableStore.open()) as jobs:
         failed = 0
         for batch in ailing:
             # A batch never shrinks, so asking for one config adds none.

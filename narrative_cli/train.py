@@ -35,7 +35,7 @@ def train(
     """Train a model, as a Dagster job. After an interruption, the same command goes on from the last checkpoint."""
     import msgspec
 
-    from narrative_assets.store.home import Store
+    from narrative_assets.store.table_store import TableStore
     from training.checkpoints import latest_of_each_stage
     from training.runs import read_record, run_folder
     from training.settings import as_toml, assignment, merged, resolve
@@ -51,7 +51,7 @@ def train(
 
     from narrative_cli.launch import launcher
 
-    store = Store.create()
+    store = TableStore.create()
     asked = {"preset": preset, "restart": restart, "settings": msgspec.json.decode(msgspec.json.encode(settings))}
     with launcher(store) as jobs:
         run_id = jobs.run(trainer.job, ops={trainer.asset: asked}).output_for_node(trainer.asset)
@@ -67,10 +67,10 @@ def train(
 
 
 def say_results(results: "Results") -> None:
-    from training.runs import Sheet
+    from training.runs import ResultTable
 
     for title, value in results.items():
-        if isinstance(value, Sheet):
+        if isinstance(value, ResultTable):
             say_table(value.columns, value.rows, title)
             say()
         else:

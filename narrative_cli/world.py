@@ -29,9 +29,9 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object per world.")] = False,
 ) -> None:
     """Judge storyworlds by playing them. Exits with 1 if any is rejected."""
-    from narrative_assets.pipeline.checking import check_files
+    from narrative_assets.quality.check import check_files
     from narrative_assets.sources import find_files
-    from narrative_assets.store.home import default_settings
+    from narrative_assets.store.table_store import default_settings
 
     rejected = 0
     for name, verdict in check_files(find_files(files)[0], default_settings()):

@@ -12,7 +12,7 @@ except ModuleNotFoundError as error:
         "sweepweave needs verifiers. In the project's folder: pip install '.[verifiers]'"
     ) from error
 
-from narrative_assets.pipeline.rewarding import training_prompts, verdicts
+from narrative_assets.evaluation.reward import training_prompts, verdicts
 
 __all__ = ["SweepWeaveTaskset"]
 

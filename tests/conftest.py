@@ -47,9 +47,9 @@ class Command:
 
     def rows(self, query):
         """Queried in this process, which is much quicker than `narrative sql`."""
-        from narrative_assets.store.home import Store
+        from narrative_assets.store.table_store import TableStore
 
-        with Store.open(self.home).connect() as connection:
+        with TableStore.open(self.home).connect() as connection:
             return connection.execute(query).fetchall()
 
 

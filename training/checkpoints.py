@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 
 FORMAT_VERSION = 1
 METADATA_FILE = "checkpoint.json"
@@ -63,11 +63,11 @@ def latest_of_each_stage(run_folder: Path) -> list[Checkpoint]:
     return sorted(latest.values(), key=lambda each: each.metadata.seconds)
 
 
-def find_checkpoint(job: str, path: Path | None = None, store: Store | None = None) -> Checkpoint:
+def find_checkpoint(job: str, path: Path | None = None, store: TableStore | None = None) -> Checkpoint:
     """The one at `path`, or else the result of the store's newest finished run of that job."""
     if path is not None:
         return read_checkpoint(path.expanduser(), job)
-    with (store or Store.open()).connect() as connection:
+    with (store or TableStore.open()).connect() as connection:
         query = "SELECT path FROM checkpoints WHERE job = ? AND final ORDER BY created DESC LIMIT 1"
         rows = connection.execute(query, [job]).fetchall()
     if not rows:

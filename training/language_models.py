@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.models.sampling import Model
+from narrative_assets.llm.backends.sampling import Model
 
 transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 

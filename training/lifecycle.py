@@ -11,7 +11,7 @@ import filelock
 import msgspec
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from training.checkpoints import Checkpoint, latest_of_each_stage
 from training.runs import RECORD_FILE, Observer, Record, Results, Run, read_record, run_folder
 from training.settings import CIRCUMSTANCES, S
@@ -25,7 +25,7 @@ def require(needs: Mapping[str, str]) -> None:
             raise NarrativeError(f"This needs {module}. In the project's folder: pip install '.[{extra}]'")
 
 
-def start(store: Store, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> Record:
+def start(store: TableStore, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> Record:
     """The newest unfinished run with these settings, or else a new one. `restart` always makes a new one."""
     require(dict(trainer.needs(settings)) | ({"wandb": "wandb"} if settings.wandb_project else {}))
     config = msgspec.json.decode(msgspec.json.encode(settings))
@@ -44,7 +44,11 @@ def start(store: Store, trainer: Trainer[S], settings: S, preset: str, restart: 
 
 
 def take_step(
-    store: Store, trainer: Trainer[S], run_id: str, step: Callable[[Run[S]], Results], observer: Observer | None = None
+    store: TableStore,
+    trainer: Trainer[S],
+    run_id: str,
+    step: Callable[[Run[S]], Results],
+    observer: Observer | None = None,
 ) -> Results:
     """The step's results: the recorded ones, if it has been taken."""
     with _opened(store, trainer, run_id, observer) as run:
@@ -55,7 +59,7 @@ def take_step(
         return run.record.results[step.__name__]
 
 
-def finish(store: Store, trainer: Trainer[S], run_id: str) -> tuple[Record, Checkpoint]:
+def finish(store: TableStore, trainer: Trainer[S], run_id: str) -> tuple[Record, Checkpoint]:
     with _opened(store, trainer, run_id) as run:
         result = latest_of_each_stage(run.folder)[-1]
         run.record.finished = True
@@ -66,14 +70,14 @@ def finish(store: Store, trainer: Trainer[S], run_id: str) -> tuple[Record, Chec
 
 
 @contextmanager
-def _opened(store: Store, trainer: Trainer[S], run_id: str, observer: Observer | None = None) -> Iterator[Run[S]]:
+def _opened(store: TableStore, trainer: Trainer[S], run_id: str, observer: Observer | None = None) -> Iterator[Run[S]]:
     with _held(store, run_id):
         record = read_record(run_folder(store, trainer.name, run_id))
         yield Run(store, record, msgspec.convert(record.config, trainer.settings), observer)
 
 
 @contextmanager
-def _held(store: Store, run_id: str) -> Iterator[None]:
+def _held(store: TableStore, run_id: str) -> Iterator[None]:
     try:
         lock = store.lock(run_id).acquire(blocking=False)
     except filelock.Timeout:

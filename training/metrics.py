@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.training import TRAINING_METRICS
+from narrative_assets.store.table_store import TableStore
 
 _FLUSH_SECONDS = 3.0
 
@@ -17,7 +17,7 @@ _FLUSH_SECONDS = 3.0
 class MetricLog:
     """A step and metric has one row: logging it again replaces it."""
 
-    def __init__(self, store: Store, job: str, run_id: str) -> None:
+    def __init__(self, store: TableStore, job: str, run_id: str) -> None:
         self._store, self._job, self._run_id = store, job, run_id
         self._written = store.read(TRAINING_METRICS, run_id)
         self._pending: list[dict[str, Any]] = []

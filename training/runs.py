@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.files import write_bytes
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.training import CHECKPOINTS
+from narrative_assets.store.table_store import TableStore
 from training import checkpoints
 from training.checkpoints import Checkpoint
 from training.metrics import MetricLog, WandbMirror
@@ -24,7 +24,7 @@ from training.settings import S
 RECORD_FILE = "run.json"
 
 
-class Sheet(Struct, frozen=True):
+class ResultTable(Struct, frozen=True):
     """A table for the UI and the terminal. Its cells are shown as plain text, whatever they hold."""
 
     columns: tuple[str, ...]
@@ -32,7 +32,7 @@ class Sheet(Struct, frozen=True):
 
 
 # What a step has to show, by title.
-Results: TypeAlias = Mapping[str, int | float | str | Sheet]
+Results: TypeAlias = Mapping[str, int | float | str | ResultTable]
 
 
 class Record(Struct):
@@ -44,7 +44,7 @@ class Record(Struct):
     config: dict[str, Any]
     data_version: str = ""
     seconds: float = 0.0
-    results: dict[str, dict[str, int | float | str | Sheet]] = {}
+    results: dict[str, dict[str, int | float | str | ResultTable]] = {}
     finished: bool = False
 
 
@@ -62,7 +62,7 @@ class Unobserved:
     def show(self, results: Results) -> None: ...
 
 
-def run_folder(store: Store, job: str, run_id: str) -> Path:
+def run_folder(store: TableStore, job: str, run_id: str) -> Path:
     return store.root / "checkpoints" / job / run_id
 
 
@@ -76,7 +76,7 @@ def read_record(folder: Path) -> Record:
 class Run(Generic[S]):
     """`folder` is the run's own: steps hand their data to later ones through files in it."""
 
-    def __init__(self, store: Store, record: Record, settings: S, observer: Observer | None = None) -> None:
+    def __init__(self, store: TableStore, record: Record, settings: S, observer: Observer | None = None) -> None:
         self.store, self.record, self.settings = store, record, settings
         self.run_id = record.run_id
         self.folder = run_folder(store, record.job, record.run_id)

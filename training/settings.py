@@ -10,7 +10,7 @@ import tomlkit
 from msgspec import Meta, Struct, inspect
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.settings import toml_text
+from narrative_assets.settings import toml_text
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Natural = Annotated[int, Meta(ge=0, le=2**31 - 1)]

@@ -3,12 +3,12 @@
 import polars as pl
 
 from narrative_assets.export.selection import AUTHOR
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.schema.worlds import ORIGINS, WORLDS
+from narrative_assets.store.table_store import TableStore
 
 
-def judged_attempts(store: Store, batch: str) -> pl.DataFrame:
+def judged_attempts(store: TableStore, batch: str) -> pl.DataFrame:
     """In the order in which they were made. `world_id`, `accepted` and `reward` are null if nothing was judged."""
     attempts = store.read(GENERATIONS, batch, "generation_id", "config_id", "status", *AUTHOR)
     origins = store.read(ORIGINS, batch, "generation_id", "world_id")

@@ -11,7 +11,7 @@ import polars as pl
 from narrative_assets.duplicates.splits import SHARES
 from narrative_assets.export.kind import Kind
 from narrative_assets.export.selection import Selection
-from narrative_assets.store.settings import Settings
+from narrative_assets.settings import Settings
 
 CARD = "README.md"
 # The number of worlds, by writer, model and mode.

@@ -11,12 +11,12 @@ from narrative_assets.export.attempts import judged_attempts
 from narrative_assets.export.documents import CHANGED, editor_files, replies
 from narrative_assets.export.kind import Kind, Piece
 from narrative_assets.export.selection import AUTHOR, Selection, of_worlds, selected_worlds
-from narrative_assets.generation.configs import Config
-from narrative_assets.generation.prompts import Messages, messages_for, turn
-from narrative_assets.pipeline.configs import stored_configs
-from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.home import Store
+from narrative_assets.generation.configs import Config, stored_configs
+from narrative_assets.generation.prompts import messages_for
+from narrative_assets.llm.types import Messages, turn
+from narrative_assets.parallel import Progress
 from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.table_store import TableStore
 
 Form: TypeAlias = Literal["draft", "raw"]
 
@@ -49,7 +49,7 @@ def pairs(form: Form = "draft") -> Kind:
 
 
 def _examples(
-    form: Form, sent_prompts: bool, store: Store, selection: Selection, progress: Progress
+    form: Form, sent_prompts: bool, store: TableStore, selection: Selection, progress: Progress
 ) -> Iterator[Piece]:
     configs_of = lru_cache(1)(partial(_configs, store))
     for batch, selected in selected_worlds(store, selection, progress):
@@ -66,7 +66,7 @@ def _examples(
         yield Piece(rows, worlds, remarks=remarks)
 
 
-def _answers(store: Store, batch: str, worlds: pl.DataFrame, form: Form) -> tuple[dict[str, str], dict[str, int]]:
+def _answers(store: TableStore, batch: str, worlds: pl.DataFrame, form: Form) -> tuple[dict[str, str], dict[str, int]]:
     """The answers by `world_id`, and remarks on them."""
     if form == "raw":
         files, changed = editor_files(store, batch, worlds)
@@ -78,13 +78,13 @@ def _answers(store: Store, batch: str, worlds: pl.DataFrame, form: Form) -> tupl
     return drafts, {"are left out: they were not written as drafts, and need --mode raw": worlds.height - len(drafts)}
 
 
-def _sent_prompts(store: Store, batch: str, worlds: pl.DataFrame, form: Form) -> dict[str, Messages]:
+def _sent_prompts(store: TableStore, batch: str, worlds: pl.DataFrame, form: Form) -> dict[str, Messages]:
     wanted = of_worlds(worlds, "generation_id") & (pl.col("mode") == form)
     rows = store.read(GENERATIONS, batch, "generation_id", "prompt", where=wanted).drop_nulls()
     return {attempt: msgspec.json.decode(prompt) for attempt, prompt in rows.iter_rows()}
 
 
-def _pairs(form: Form, store: Store, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
     configs_of, ranked_of = lru_cache(1)(partial(_configs, store)), lru_cache(1)(partial(_ranked, store, form))
     for batch, worlds in selected_worlds(store, selection, progress, rejected_too=True):
         splits = worlds.select("config_id", "split", chosen_world_id="world_id")
@@ -103,7 +103,7 @@ def _pairs(form: Form, store: Store, selection: Selection, progress: Progress) -
         yield Piece(rows.drop("^.*generation_id$").with_columns(columns), attempts.unique("generation_id"))
 
 
-def _ranked(store: Store, form: Form, batch: str) -> pl.DataFrame:
+def _ranked(store: TableStore, form: Form, batch: str) -> pl.DataFrame:
     """Each config's best attempt, beside each of its attempts that gave another world and a lower reward."""
     # In `prose` mode the reply is a draft too.
     attempts = judged_attempts(store, batch).filter((pl.col("mode") == "raw") == (form == "raw")).drop_nulls("reward")
@@ -117,7 +117,7 @@ def _side(attempts: pl.DataFrame, side: str) -> pl.DataFrame:
     return attempts.select("config_id", pl.col("generation_id", *_SIDE).name.prefix(f"{side}_"))
 
 
-def _configs(store: Store, batch: str) -> dict[int, Config]:
+def _configs(store: TableStore, batch: str) -> dict[int, Config]:
     return {config.config_id: config for config in stored_configs(store, batch)}
 
 

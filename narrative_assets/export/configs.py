@@ -8,13 +8,13 @@ from narrative_assets.duplicates.splits import drawn_split
 from narrative_assets.export.attempts import judged_attempts
 from narrative_assets.export.kind import Kind, Piece
 from narrative_assets.export.selection import Selection
-from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.home import Store
+from narrative_assets.parallel import Progress
 from narrative_assets.store.schema import generation
 from narrative_assets.store.schema.corpus import SPLITS, WHOLE
+from narrative_assets.store.table_store import TableStore
 
 
-def _pieces(store: Store, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
     batches = store.parts(generation.CONFIGS)
     for done, batch in enumerate(batches, 1):
         splits = store.read(SPLITS, WHOLE, "world_id", "split", where=pl.col("batch") == batch)

@@ -9,9 +9,9 @@ from narrative_assets.conversion import convert, losses
 from narrative_assets.errors import NarrativeError
 from narrative_assets.export.selection import of_worlds
 from narrative_assets.reading import read
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.schema.worlds import DOCUMENTS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import StoryworldError
 
@@ -26,13 +26,13 @@ class Reply:
     is_draft: bool
 
 
-def replies(store: Store, batch: str, attempts: pl.DataFrame) -> dict[str, Reply]:
+def replies(store: TableStore, batch: str, attempts: pl.DataFrame) -> dict[str, Reply]:
     """By `generation_id`."""
     rows = store.read(GENERATIONS, batch, "generation_id", "reply", where=of_worlds(attempts, "generation_id"))
     return {name: _tidied(reply) for name, reply in rows.iter_rows()}
 
 
-def stored_documents(store: Store, batch: str, worlds: pl.DataFrame) -> dict[str, str]:
+def stored_documents(store: TableStore, batch: str, worlds: pl.DataFrame) -> dict[str, str]:
     """By `world_id`."""
     found = dict(store.read(DOCUMENTS, batch, "world_id", "document", where=of_worlds(worlds)).iter_rows())
     if missing := set(worlds["world_id"]) - found.keys():
@@ -40,7 +40,7 @@ def stored_documents(store: Store, batch: str, worlds: pl.DataFrame) -> dict[str
     return found
 
 
-def editor_files(store: Store, batch: str, worlds: pl.DataFrame) -> tuple[dict[str, bytes], int]:
+def editor_files(store: TableStore, batch: str, worlds: pl.DataFrame) -> tuple[dict[str, bytes], int]:
     """Indented JSON by `world_id`, and the number of worlds that conversion changed."""
     documents, sources = stored_documents(store, batch, worlds), replies(store, batch, worlds)
     files, changed = {}, 0

@@ -11,10 +11,10 @@ from narrative_assets.export.destination import staged, strangers
 from narrative_assets.export.kind import Kind
 from narrative_assets.export.selection import AUTHOR, Selection
 from narrative_assets.export.shards import Format, Shards
-from narrative_assets.pipeline.splitting import split_corpus
-from narrative_assets.pipeline.work import Progress, silently
+from narrative_assets.parallel import Progress, silently
+from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.files import checksum
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
 
@@ -27,7 +27,7 @@ class Exported:
 
 
 def export(
-    store: Store,
+    store: TableStore,
     kind: Kind,
     folder: Path,
     selection: Selection | None = None,
@@ -67,7 +67,7 @@ def export(
     return Exported({split: shards.counts[split] for split in names}, tuple(notes))
 
 
-def _why_empty(store: Store, kind: Kind, selection: Selection) -> str:
+def _why_empty(store: TableStore, kind: Kind, selection: Selection) -> str:
     if selection != Selection() and any(piece.rows.height for piece in kind.pieces(store, Selection(), silently)):
         return f"The store has {kind.name} to export, but the selection leaves none. Widen it."
     return kind.if_empty

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from narrative_assets.export.selection import Selection
-from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.home import Store
+from narrative_assets.parallel import Progress
+from narrative_assets.store.table_store import TableStore
 
 NO_WORLDS = (
     "There is no accepted world to export. `narrative run` makes some, and `narrative sql rejections` has reasons."
@@ -34,6 +34,6 @@ class Kind:
 
     name: str
     about: str
-    pieces: Callable[[Store, Selection, Progress], Iterator[Piece]]
+    pieces: Callable[[TableStore, Selection, Progress], Iterator[Piece]]
     if_empty: str = NO_WORLDS
     one_file: bool = False

@@ -10,11 +10,11 @@ from narrative_assets.export.documents import stored_documents
 from narrative_assets.export.kind import Kind, Piece
 from narrative_assets.export.selection import Selection, of_worlds
 from narrative_assets.export.transitions import traced_worlds
-from narrative_assets.pipeline.work import Progress, in_chunks, silently
+from narrative_assets.parallel import Progress, in_chunks, silently
 from narrative_assets.reading import load
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.dynamics import STEPS
 from narrative_assets.store.schema.worlds import ENDINGS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import World
 
 _TURN = pl.Struct(
@@ -33,7 +33,7 @@ _SCHEMA = pl.Schema(
 )
 
 
-def _pieces(store: Store, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
     for batch, worlds in traced_worlds(store, selection, progress):
         documents = stored_documents(store, batch, worlds)
         plays = _plays(store, batch, worlds).group_by("world_id", maintain_order=True).agg("policy", "options")
@@ -43,7 +43,7 @@ def _pieces(store: Store, selection: Selection, progress: Progress) -> Iterator[
         yield Piece(described, worlds)
 
 
-def _plays(store: Store, batch: str, worlds: pl.DataFrame) -> pl.DataFrame:
+def _plays(store: TableStore, batch: str, worlds: pl.DataFrame) -> pl.DataFrame:
     """The sampled plays of `steps`, then a way to each ending. No play comes twice."""
     steps = store.read(STEPS, batch, "world_id", "play", "via_option", where=of_worlds(worlds))
     sampled = steps.group_by("world_id", "play", maintain_order=True).agg("via_option")

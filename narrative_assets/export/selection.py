@@ -9,8 +9,8 @@ import duckdb
 import polars as pl
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.home import Store
+from narrative_assets.parallel import Progress
+from narrative_assets.store.table_store import TableStore
 
 # Who made a world. Every export that holds text has these on each row.
 AUTHOR = ("writer", "model", "mode")
@@ -40,7 +40,7 @@ class Selection:
 
 
 def selected_worlds(
-    store: Store, selection: Selection, progress: Progress, *, rejected_too: bool = False
+    store: TableStore, selection: Selection, progress: Progress, *, rejected_too: bool = False
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     """A batch's name and a few of its worlds at a time. A world that stands in two batches comes once."""
     with store.connect() as connection:

@@ -6,16 +6,16 @@ import polars as pl
 
 from narrative_assets.export.kind import Kind, Piece
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
-from narrative_assets.pipeline.tracing import trace_batch
-from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.home import Store
+from narrative_assets.parallel import Progress
+from narrative_assets.pipeline.stages.transitions import trace_batch
 from narrative_assets.store.schema import dynamics
+from narrative_assets.store.table_store import TableStore
 
 _CHOICE = ("from_encounter", "via_option", "via_reaction", "to_encounter")
 _OPERATOR = ("character", "property", "delta", "perceived", "spool", "value_before", "value_after")
 
 
-def traced_worlds(store: Store, selection: Selection, progress: Progress) -> Iterator[tuple[str, pl.DataFrame]]:
+def traced_worlds(store: TableStore, selection: Selection, progress: Progress) -> Iterator[tuple[str, pl.DataFrame]]:
     """A run that stopped between judging and tracing must not leave worlds out of an export."""
     traced = None
     for batch, worlds in selected_worlds(store, selection, progress):
@@ -25,7 +25,7 @@ def traced_worlds(store: Store, selection: Selection, progress: Progress) -> Ite
         yield batch, worlds
 
 
-def _pieces(store: Store, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
     operator = pl.struct(pl.col("effect_type").alias("type"), *_OPERATOR).alias("operator")
     for batch, worlds in traced_worlds(store, selection, progress):
         rows = store.read(dynamics.TRANSITIONS, batch, where=of_worlds(worlds))

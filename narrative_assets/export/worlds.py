@@ -7,11 +7,11 @@ import polars as pl
 from narrative_assets.export.documents import CHANGED, editor_files
 from narrative_assets.export.kind import Kind, Piece
 from narrative_assets.export.selection import Selection, selected_worlds
-from narrative_assets.pipeline.work import Progress
-from narrative_assets.store.home import Store
+from narrative_assets.parallel import Progress
+from narrative_assets.store.table_store import TableStore
 
 
-def _pieces(store: Store, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
     for batch, worlds in selected_worlds(store, selection, progress):
         files, changed = editor_files(store, batch, worlds)
         index = worlds.drop("batch", "generation_id").with_columns(file=pl.col("world_id") + ".json")

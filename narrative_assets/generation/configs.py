@@ -10,7 +10,10 @@ from msgspec import Struct
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.catalogues import Catalogue, default_catalogue, load_catalogue
-from narrative_assets.generation.permutation import combination, permute
+from narrative_assets.quality.brief import Brief
+from narrative_assets.settings import SpaceSettings
+from narrative_assets.store.schema.generation import CONFIGS
+from narrative_assets.store.table_store import TableStore
 
 # Raise this when a change here or in `permutation` gives any number another config.
 _NUMBERING = 1
@@ -32,22 +35,6 @@ class Config(Struct, frozen=True):
     endings: int
     structure: str
     tone: str
-
-
-class SpaceSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """The `[configs]` table of narrative.toml. Ranges include both ends."""
-
-    min_characters: int = 2
-    max_characters: int = 5
-    min_encounters: int = 10
-    max_encounters: int = 30
-    min_spools: int = 2
-    max_spools: int = 4
-    min_endings: int = 2
-    max_endings: int = 5
-    min_axes: int = 2
-    max_axes: int = 4
-    catalogue: str = ""
 
 
 def feasible(characters: int, encounters: int, spools: int, endings: int) -> bool:
@@ -140,3 +127,55 @@ def _sizes(settings: SpaceSettings) -> tuple[tuple[int, ...], ...]:
             f"need at least {needed} encounters, but max_encounters is {settings.max_encounters}; raise it"
         )
     return sizes
+
+
+def stored_configs(store: TableStore, batch: str) -> list[Config]:
+    return msgspec.convert(store.read(CONFIGS, batch).to_dicts(), list[Config])
+
+
+def brief_of(config: Config) -> Brief:
+    return Brief(config.characters, config.encounters, config.spools, config.endings, config.themes)
+
+
+_ROUNDS = 6
+
+
+def permute(n: int, size: int, key: int) -> int:
+    """The place of `n` in a shuffle of range(size): a Feistel network, walked until it lands inside the range."""
+    if not 0 <= n < size:
+        raise ValueError(f"{n} is outside range({size})")
+    half = ((size - 1).bit_length() + 1) // 2
+    mask = (1 << half) - 1
+    while True:
+        left, right = n >> half, n & mask
+        for turn in range(_ROUNDS):
+            noise = int.from_bytes(blake2b(f"{key} {turn} {right}".encode()).digest(), "big")
+            left, right = right, left ^ (noise & mask)
+        n = left << half | right
+        if n < size:
+            return n
+
+
+def combination(rank: int, count: int, length: int) -> list[int]:
+    """The subset of range(count) with `length` members that has this rank, in rising order."""
+    members = []
+    for remaining in range(length, 0, -1):
+        count -= 1
+        while comb(count, remaining) > rank:
+            count -= 1
+        rank -= comb(count, remaining)
+        members.append(count)
+    return members[::-1]
+
+
+def config_space(store: TableStore) -> ConfigSpace:
+    """Build the space that the store's settings describe."""
+    return ConfigSpace(store.settings.configs, store.root)
+
+
+def check_numbering(store: TableStore) -> None:
+    """Record the settings that decide what config n is, or raise if the store was built with others."""
+    settings = store.settings
+    now = {"seed": settings.seed, "batch_size": settings.batch_size, **msgspec.to_builtins(settings.configs)}
+    now["catalogue"] = config_space(store).fingerprint if settings.configs.catalogue else "built-in"
+    store.fix_numbering(now)

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from narrative_assets.generation.copying import known_runs, share_in_runs
 from narrative_assets.generation.procedural import Plan, briefs, synopsis
-from narrative_assets.generation.prompts import Messages, source_material, turn
+from narrative_assets.generation.prompts import source_material
+from narrative_assets.llm.types import Messages, turn
 from narrative_assets.quality.language import words
 
 Kind = Literal["scene", "outcome", "choice", "title", "about"]

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import Config
+from narrative_assets.llm.types import Messages, turn
 from narrative_assets.storyworld.diagnostics import Diagnostic
 from narrative_assets.storyworld.drafts.schema import draft_schema
-
-Messages: TypeAlias = list[dict[str, str]]
 
 _FINDINGS_SHOWN = 12
 
@@ -101,10 +100,6 @@ def repair_messages(first: Messages, reply: str, diagnostics: Sequence[Diagnosti
 def source_material(passages: Sequence[str]) -> str:
     quoted = "".join(f"> {passage}\n\n" for passage in passages)
     return f"Draw on the ideas of these passages, without quoting them:\n\n{quoted}" if passages else ""
-
-
-def turn(role: str, content: str) -> dict[str, str]:
-    return {"role": role, "content": content}
 
 
 @cache

@@ -10,14 +10,14 @@ import polars as pl
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.phase.encoding import CELL, describe
-from narrative_assets.phase.likeness import Probe, cell_name, likeness
 from narrative_assets.phase.query import Arc, Move
+from narrative_assets.phase.similarity import Probe, cell_name, likeness
 from narrative_assets.phase.spectra import path_scores
 from narrative_assets.phase.vectors import Codes
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.dynamics import ARCS, TRANSITIONS
 from narrative_assets.store.schema.worlds import ENCOUNTERS
 from narrative_assets.store.table import Table
+from narrative_assets.store.table_store import TableStore
 
 Row: TypeAlias = dict[str, Any]
 
@@ -40,7 +40,7 @@ class Criterion:
     refine: Callable[[list[Row]], list[Row]] | None = None
 
 
-def like(store: Store, wanted: Probe) -> Criterion:
+def like(store: TableStore, wanted: Probe) -> Criterion:
     def explain(row: Row) -> Row:
         if row["world_id"] == wanted.world_id:
             return {"why": "the same world"}
@@ -50,7 +50,7 @@ def like(store: Store, wanted: Probe) -> Criterion:
     return Criterion("like", _cosines("phase_vectors"), {"vector": wanted.codes.tolist()}, explain)
 
 
-def meaning(store: Store, wanted: Codes) -> Criterion:
+def meaning(store: TableStore, wanted: Codes) -> Criterion:
     def explain(row: Row) -> Row:
         start = _rows(store, ENCOUNTERS, row).filter("is_start")["text"].first()
         return {"why": f"by meaning; it opens “{_clipped(str(start or ''))}”"}
@@ -65,7 +65,7 @@ def lexical(text: str) -> Criterion:
     return Criterion("lexical", "FROM worlds_about($words)", {"words": text}, explain)
 
 
-def arc(store: Store, connection: duckdb.DuckDBPyConnection, wanted: Arc) -> Criterion:
+def arc(store: TableStore, connection: duckdb.DuckDBPyConnection, wanted: Arc) -> Criterion:
     def explain(row: Row) -> Row:
         paths = _rows(store, ARCS, row).filter(_same_cell(row))["path"].to_list()
         values = " ".join(f"{value:+.2f}" for path in paths for value in path[::4])
@@ -88,7 +88,7 @@ def arc(store: Store, connection: duckdb.DuckDBPyConnection, wanted: Arc) -> Cri
     return Criterion("arc", _best_of_each(matches, CELL), parameters, explain, refine)
 
 
-def transition(store: Store, connection: duckdb.DuckDBPyConnection, wanted: Move) -> Criterion:
+def transition(store: TableStore, connection: duckdb.DuckDBPyConnection, wanted: Move) -> Criterion:
     choice = ("from_encounter", "via_option", "via_reaction", "to_encounter")
     columns = ("probability", *choice, *CELL, "value_before", "value_after", "delta")
 
@@ -137,7 +137,7 @@ def _require_property(connection: duckdb.DuckDBPyConnection, table: str, name: s
     raise NarrativeError(f"Play changes no property {name!r} in any stored world.{advice}")
 
 
-def _rows(store: Store, table: Table, row: Row) -> pl.DataFrame:
+def _rows(store: TableStore, table: Table, row: Row) -> pl.DataFrame:
     return store.read(table, row["batch"], where=pl.col("world_id") == row["world_id"])
 
 

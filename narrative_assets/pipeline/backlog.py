@@ -3,13 +3,13 @@
 from collections.abc import Collection
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline.configs import batches_for
-from narrative_assets.pipeline.inspection import batch_status
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.stages.configs import batches_for
+from narrative_assets.pipeline.status import batch_status
 from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.table_store import TableStore
 
 
-def next_batches(store: Store, in_progress: Collection[str]) -> dict[str, int]:
+def next_batches(store: TableStore, in_progress: Collection[str]) -> dict[str, int]:
     """A day's worth of the first batches that fall short of the target, each with how far to fill it.
 
     Those that may never be whole come after all others, so that they cannot stall the schedule.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.settings import WriterSettings
-from narrative_assets.pipeline.commissioning import commission_for
-from narrative_assets.store.home import Store
+from narrative_assets.generation.writers.examples import commission_for
+from narrative_assets.settings import WriterSettings
+from narrative_assets.store.table_store import TableStore
 
 FAIR_TRIAL = 50
 LEAST_RATE = 0.02
@@ -25,7 +25,7 @@ SELECT count(*) FILTER (accepted), mode(reason) FILTER (accepted IS NOT TRUE) FR
 """
 
 
-def steps_toward(store: Store, writer: WriterSettings, goal: int, most: int) -> Iterator[int]:
+def steps_toward(store: TableStore, writer: WriterSettings, goal: int, most: int) -> Iterator[int]:
     """Ever larger numbers of configs, up to `most`. The caller builds and judges that many before it takes the next.
 
     Only this writer's worlds count, one for each config. Raises if the goal is out of reach.

@@ -6,17 +6,17 @@ from typing import Any
 
 import polars as pl
 
-from narrative_assets.pipeline.work import Progress, silently
+from narrative_assets.parallel import Progress, silently
+from narrative_assets.settings import IMPORTED
 from narrative_assets.sources import Source, find_files, read_sources
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.generation import GENERATIONS
-from narrative_assets.store.settings import IMPORTED
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
 WRITER = "import"
 
 
-def import_files(store: Store, paths: Sequence[Path], progress: Progress = silently) -> int:
+def import_files(store: TableStore, paths: Sequence[Path], progress: Progress = silently) -> int:
     """Gives the number of documents added. A file that was imported before, and has not changed, adds none."""
     files, _ = find_files(path.resolve() for path in paths)
     rows: list[dict[str, Any]] = []

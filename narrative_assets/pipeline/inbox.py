@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from narrative_assets.sources import json_files
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 
 # A file that changed less long ago may still be being written.
 SETTLING_SECONDS = 10
 
 
-def arrivals(store: Store, after: int) -> tuple[list[Path], int]:
+def arrivals(store: TableStore, after: int) -> tuple[list[Path], int]:
     """The files that came or changed since a moment, in nanoseconds, and the moment of the last of them."""
     (folder := store.root / "inbox").mkdir(exist_ok=True)
     settled, moments = time.time_ns() - SETTLING_SECONDS * 10**9, {}

@@ -10,11 +10,12 @@ import polars as pl
 
 from narrative_assets.engine.program import Program
 from narrative_assets.engine.rehearsal import Log
-from narrative_assets.pipeline.stage import Frames, Stage
-from narrative_assets.pipeline.work import Progress, in_chunks
+from narrative_assets.parallel import Progress, in_chunks
 from narrative_assets.reading import load
-from narrative_assets.store.home import Store
+from narrative_assets.store.incremental import Frames, IncrementalTables
+from narrative_assets.store.lookup import playable_ids
 from narrative_assets.store.schema.worlds import DOCUMENTS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import World
 
 
@@ -29,11 +30,11 @@ class Playable(NamedTuple):
 
 @dataclass(frozen=True)
 class PerWorld:
-    stage: Stage
+    stage: IncrementalTables
     recipe: str
     rows: Callable[[Sequence[Playable]], Frames]
 
-    def update(self, store: Store, batch: str, progress: Progress, handover: "Handover | None") -> int:
+    def update(self, store: TableStore, batch: str, progress: Progress, handover: "Handover | None") -> int:
         """Gives the number of worlds that had no rows."""
 
         def compute(missing: list[str], _: Frames) -> Iterator[Frames]:
@@ -63,10 +64,6 @@ class Handover:
 
     def take(self, later: PerWorld) -> list[tuple[set[str], Frames]]:
         return self._waiting.pop((later.stage.name, later.recipe), [])
-
-
-def playable_ids(store: Store, batch: str) -> list[str]:
-    return store.read(DOCUMENTS, batch, "world_id")["world_id"].to_list()
 
 
 def _rows(work: PerWorld, documents: Sequence[tuple[str, ...]]) -> Frames:

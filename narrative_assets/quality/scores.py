@@ -9,9 +9,9 @@ import numpy as np
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
+from narrative_assets.quality.brief import Brief
 from narrative_assets.quality.language import words
 from narrative_assets.quality.liveness import live_effects
-from narrative_assets.quality.rubric import Brief
 from narrative_assets.quality.secrets import Secrets
 from narrative_assets.storyworld.scripts import plain_text
 

@@ -6,11 +6,13 @@ from itertools import compress
 from msgspec.structs import asdict
 
 from narrative_assets.engine.survey import Effort, Survey
+from narrative_assets.parallel import collector_paused
 from narrative_assets.quality import prose, scores
+from narrative_assets.quality.brief import Brief
 from narrative_assets.quality.lint import Places, lint
-from narrative_assets.quality.rubric import SCORE_NAMES, Brief, Rubric, Weights
 from narrative_assets.quality.secrets import find_secrets
-from narrative_assets.reading import Reading, collector_paused, read
+from narrative_assets.reading import Reading, read
+from narrative_assets.settings import SCORE_NAMES, Rubric, Weights
 from narrative_assets.storyworld.diagnostics import ROOT, Diagnostic, Findings, by_severity
 from narrative_assets.storyworld.scripts import plain_text
 

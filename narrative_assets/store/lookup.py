@@ -7,15 +7,15 @@ import polars as pl
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.reading import load
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.worlds import DOCUMENTS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.decoding import read_file
 from narrative_assets.storyworld.model import World
 
 _ID = re.compile(r"[0-9a-f]{6,16}")
 
 
-def find_world(store: Store, prefix: str) -> tuple[str, str]:
+def find_world(store: TableStore, prefix: str) -> tuple[str, str]:
     """The batch and id of the playable world whose id starts so."""
     with store.connect() as connection:
         query = (
@@ -32,18 +32,18 @@ def find_world(store: Store, prefix: str) -> tuple[str, str]:
     return batch, world_id
 
 
-def stored_document(store: Store, prefix: str) -> bytes:
+def stored_document(store: TableStore, prefix: str) -> bytes:
     return document_of(store, *find_world(store, prefix))
 
 
-def document_of(store: Store, batch: str, world_id: str) -> bytes:
+def document_of(store: TableStore, batch: str, world_id: str) -> bytes:
     documents = store.read(DOCUMENTS, batch, "document", where=pl.col("world_id") == world_id)
     if documents.is_empty():
         raise NarrativeError(f"The document of {world_id} is missing from batch {batch}. Run `narrative repair`.")
     return str(documents.item()).encode()
 
 
-def stored_world(store: Store, prefix: str) -> World:
+def stored_world(store: TableStore, prefix: str) -> World:
     return load(stored_document(store, prefix))
 
 
@@ -54,8 +54,12 @@ def is_world_id(name: str) -> bool:
 
 def source_named(name: str) -> bytes:
     """From a file, or else from the store in NARRATIVE_HOME."""
-    return stored_document(Store.open(), name) if is_world_id(name) else read_file(Path(name))
+    return stored_document(TableStore.open(), name) if is_world_id(name) else read_file(Path(name))
 
 
 def world_named(name: str) -> World:
     return load(source_named(name))
+
+
+def playable_ids(store: TableStore, batch: str) -> list[str]:
+    return store.read(DOCUMENTS, batch, "world_id")["world_id"].to_list()

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from narrative_assets.store.seals import UNSEALED, sealed
+from narrative_assets.store.checksums import UNSEALED, sealed
 
 # A column's type, as DuckDB shows it and as Parquet holds it. A view casts where the two differ.
 _STORED: dict[str, pl.DataType] = {

@@ -1,14 +1,22 @@
 """One self-contained page for a world: its graph, endings, arcs and diagnostics, and the story to play."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
+import polars as pl
 from markupsafe import Markup
 
-from narrative_assets.quality.rubric import Brief, Rubric
+from narrative_assets.generation.configs import brief_of, stored_configs
+from narrative_assets.quality.brief import Brief
 from narrative_assets.quality.secrets import find_secrets
 from narrative_assets.quality.verdict import examine
-from narrative_assets.reading import Reading
+from narrative_assets.reading import Reading, read
+from narrative_assets.settings import Rubric
+from narrative_assets.store.lookup import document_of, find_world, is_world_id
+from narrative_assets.store.schema.worlds import WORLDS
+from narrative_assets.store.table_store import TableStore, default_settings
+from narrative_assets.storyworld.decoding import read_file
 from narrative_assets.storyworld.model import World, world_id
 from narrative_assets.storyworld.scripts import BOUND, Cell, plain_text
 from narrative_assets.transitions.trace import trace
@@ -69,3 +77,17 @@ def _named(world: World, cell: Cell) -> tuple[str, str]:
     quality = next((each.name for each in world.properties if each.id == cell[1]), "") or cell[1]
     about = f" of {', of '.join(people.get(each, each) for each in cell[2:])}" if cell[2:] else ""
     return f"{people.get(cell[0], cell[0])}:", quality + about
+
+
+def page_named(name: str) -> str:
+    if is_world_id(name):
+        store = TableStore.open()
+        return stored_page(store, *find_world(store, name))
+    return world_page(read(read_file(Path(name))), Brief(), default_settings().rubric)
+
+
+def stored_page(store: TableStore, batch: str, name: str) -> str:
+    """Judged against its config, so that the page shows the reward that `worlds` has."""
+    number = store.read(WORLDS, batch, "config_id", where=pl.col("world_id") == name).item()
+    briefs = (brief_of(config) for config in stored_configs(store, batch) if config.config_id == number)
+    return world_page(read(document_of(store, batch, name)), next(briefs, Brief()), store.settings.rubric)

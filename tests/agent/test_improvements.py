@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from tests.agent.conftest import Corridor, Scripted, says, settings
 from training.agent import assembly, benchmark
 from training.agent.games.arcade import arcade
@@ -95,7 +95,7 @@ def test_a_kind_that_is_lost_is_played_more(weighted, ratio):
 
 
 def test_storyworlds_are_a_benchmark_that_the_oracle_always_wins(built):
-    store, own = Store.open(built.home), settings("games.training_worlds=99")
+    store, own = TableStore.open(built.home), settings("games.training_worlds=99")
     training, held_out = (benchmark.suites(arcade(store, own.games, out))["storyworld"] for out in (False, True))
     assert not {game.family for game in training} & {game.family for game in held_out}
     chance, oracle = benchmark.standings(assembly.baselines(own), arcade(store, own.games, held_out=True))

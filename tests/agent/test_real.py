@@ -1,7 +1,7 @@
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from tests.agent.conftest import Corridor, settings
 from tests.models.llama import MODEL, llama_server
 from tests.training.conftest import killed_at, same_weights, train
@@ -44,8 +44,8 @@ def test_a_killed_run_resumes_exactly_and_records_each_episode_once(copied, buil
 
     killed_at("rlpr", 7, "agent")
     assert copied.rows("SELECT max(step) FROM episodes") == [(4,)]
-    _, resumed = train(Store.open(copied.home), "agent")
-    assert same_weights(resumed, train(Store.open(shutil.copytree(built.home, tmp_path / "other")), "agent")[1])
+    _, resumed = train(TableStore.open(copied.home), "agent")
+    assert same_weights(resumed, train(TableStore.open(shutil.copytree(built.home, tmp_path / "other")), "agent")[1])
     assert copied.rows("SELECT count(*), count(DISTINCT episode_id) FROM episodes WHERE NOT held_out") == [(48, 48)]
     groups = "SELECT DISTINCT count(*), sum(chosen::INT) FROM alternatives WHERE score > 0 GROUP BY episode_id, turn"
     assert copied.rows(groups) == [(8, 1)]
@@ -93,7 +93,7 @@ def test_llama_server_proposes_with_log_probabilities_and_its_lack_of_echo_is_na
             "games.max_turns=1",
             "learning.group_size=2",
         )
-        game = arcade(Store.open(built.home), own.games, held_out=True)["storyworld"]["likely"][0]
+        game = arcade(TableStore.open(built.home), own.games, held_out=True)["storyworld"]["likely"][0]
         [turn] = assembly.Agent(own).player.play(game, training=False).turns
         assert [each.entropy > 0 for each in turn.alternatives] == [True, True]
         with pytest.raises(NarrativeError, match="gives no log-probabilities of a prompt"):

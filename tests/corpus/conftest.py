@@ -3,11 +3,11 @@ import json
 import polars as pl
 import pytest
 
-from narrative_assets.pipeline.configs import fill_configs
-from narrative_assets.pipeline.judging import judge_batch
-from narrative_assets.pipeline.splitting import split_corpus
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.stages.configs import fill_configs
+from narrative_assets.pipeline.stages.splits import split_corpus
+from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.table_store import TableStore
 from tests.corpus import edits
 
 
@@ -15,7 +15,7 @@ class Bench:
     """A store of ten configs to a batch, whose attempts a test makes up."""
 
     def __init__(self, home):
-        self.store = Store.create(home, seed=0, batch_size=10)
+        self.store = TableStore.create(home, seed=0, batch_size=10)
 
     def answer(self, config_id, reply, **columns):
         """Adds and judges an attempt, or an imported file if there is no config. Gives its world's id."""

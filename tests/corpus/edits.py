@@ -8,8 +8,9 @@ from narrative_assets.duplicates.minhash import signature
 from narrative_assets.duplicates.structure import structure_features
 from narrative_assets.duplicates.text import passages, text_features
 from narrative_assets.generation import procedural
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
+from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.reading import load
+from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.schema import draft_json
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from narrative_assets.duplicates.groups import group
 from narrative_assets.duplicates.minhash import BANDS, similarity
-from narrative_assets.generation.configs import SpaceSettings
+from narrative_assets.settings import SpaceSettings
 from tests.corpus import edits
 
 KINDS = ("text", "structure")

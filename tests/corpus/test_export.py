@@ -13,8 +13,9 @@ from narrative_assets.export.playthroughs import PLAYTHROUGHS
 from narrative_assets.export.selection import Selection
 from narrative_assets.export.transitions import TRANSITIONS
 from narrative_assets.export.worlds import WORLDS
+from narrative_assets.generation.configs import config_space
 from narrative_assets.generation.prompts import messages_for
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
 
 ACCEPTED = ("procedural", "fenced", "raw", "prose", "imported", "near copy")
@@ -33,7 +34,7 @@ def out(tmp_path):
 @pytest.fixture
 def exported(mixed, out, tmp_path):
     """Exports from a copy of the mixed store, and gives the rows."""
-    store = Store.open(shutil.copytree(mixed[0].store.root, tmp_path / "copy"))
+    store = TableStore.open(shutil.copytree(mixed[0].store.root, tmp_path / "copy"))
 
     def run(kind, **selected):
         run.result = export(store, kind, out, Selection(**selected))
@@ -120,7 +121,7 @@ def test_sft_has_the_plain_prompt_and_a_bare_draft(exported, drafts):
     rows = {row["config_id"]: row["messages"] for row in exported(chats.sft())}
     assert sorted(rows) == [0, 1, 3]
     for number, (*prompt, answer) in rows.items():
-        assert prompt == messages_for(exported.store.config_space().config(0, number))
+        assert prompt == messages_for(config_space(exported.store).config(0, number))
         assert (answer["role"], json.loads(answer["content"])) == ("assistant", drafts[number])
     assert sorted(note[:27] for note in exported.result.notes) == [f"{n} of the worlds are left ou" for n in (1, 2)]
 
@@ -130,7 +131,7 @@ def test_sft_can_have_whole_files_or_the_prompts_that_were_sent(exported):
     assert sorted(row["config_id"] for row in rows) == [0, 1, 2, 3]
     for row in rows:
         *prompt, answer = row["messages"]
-        assert prompt == messages_for(exported.store.config_space().config(0, row["config_id"]), "raw")
+        assert prompt == messages_for(config_space(exported.store).config(0, row["config_id"]), "raw")
         assert "encounters" in json.loads(answer["content"]) and "\n" not in answer["content"]
     firsts = {row["config_id"]: row["messages"][0] for row in exported(chats.sft(sent_prompts=True))}
     assert (firsts[0]["role"], firsts[1]["content"]) == ("system", "Draw on these passages.")
@@ -144,7 +145,7 @@ def test_pairs_are_attempts_at_one_config_in_one_form(mixed, exported, out, form
     assert pair["chosen_world_id"] == mixed[1][chosen] and pair["chosen_reward"] > pair["rejected_reward"]
     assert pair["rejected"] == [{"role": "assistant", "content": worse}]
     assert na.judge(pair["chosen"][0]["content"]).accepted
-    assert pair["prompt"] == messages_for(exported.store.config_space().config(0, pair["config_id"]), form)
+    assert pair["prompt"] == messages_for(config_space(exported.store).config(0, pair["config_id"]), form)
     assert "| openai |" in (out / "README.md").read_text()
 
 
@@ -191,7 +192,7 @@ def test_datasets_opens_every_export_with_its_splits(built, exported, out, tmp_p
     import datasets
 
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    stores = [exported.store] if kind.name == "pairs" else [exported.store, Store.open(built.home)]
+    stores = [exported.store] if kind.name == "pairs" else [exported.store, TableStore.open(built.home)]
     out.mkdir()
     (out / "train-of-mine.jsonl").write_text('{"mine": true}\n')
     for store in stores:

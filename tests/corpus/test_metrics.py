@@ -3,8 +3,8 @@ import json
 import pytest
 
 from narrative_assets.duplicates.text import passages
-from narrative_assets.pipeline.metrics import measure_batch, measure_corpus
-from narrative_assets.pipeline.tokens import estimate_tokens
+from narrative_assets.duplicates.tokens import estimate_tokens
+from narrative_assets.pipeline.stages.metrics import measure_batch, measure_corpus
 from narrative_assets.reading import load
 
 

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from narrative_assets.duplicates.splits import SHARES, drawn_split
-from narrative_assets.pipeline.signing import sign_batch
-from narrative_assets.pipeline.splitting import split_corpus
+from narrative_assets.pipeline.stages.minhash import sign_batch
+from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.schema.corpus import SPLITS, WHOLE
 from tests.corpus import edits
 

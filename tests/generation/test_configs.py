@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings, feasible
-from narrative_assets.generation.permutation import combination, permute
+from narrative_assets.generation.configs import ConfigSpace, combination, feasible, permute
+from narrative_assets.settings import SpaceSettings
 
 SMALL = """
 settings = ["a", "b"]

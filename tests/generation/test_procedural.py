@@ -10,10 +10,11 @@ from msgspec.structs import replace
 import narrative_assets as na
 from narrative_assets.generation import procedural
 from narrative_assets.generation.catalogues import STRUCTURES
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
+from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.generation.procedural.grammar import Slot, expand, parse
 from narrative_assets.generation.procedural.library import library
 from narrative_assets.generation.procedural.voice import Voice
+from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.schema import draft_json
 
 SPACE = ConfigSpace(SpaceSettings())

@@ -5,13 +5,13 @@ import msgspec
 import pytest
 
 from narrative_assets.generation import procedural
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
-from narrative_assets.generation.models import asking, batch_api, session
-from narrative_assets.generation.settings import WriterSettings
-from narrative_assets.pipeline.configs import fill_configs
-from narrative_assets.pipeline.generation import generate
-from narrative_assets.store.home import Store
-from narrative_assets.store.settings import read_settings
+from narrative_assets.generation.configs import ConfigSpace
+from narrative_assets.llm import client, session
+from narrative_assets.llm.backends import batch
+from narrative_assets.pipeline.stages.configs import fill_configs
+from narrative_assets.pipeline.stages.generate import generate
+from narrative_assets.settings import SpaceSettings, WriterSettings, read_settings
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.drafts.schema import draft_json
 from tests.models.provider import Provider, says
 
@@ -36,7 +36,7 @@ class Bench:
     def configure(self, more=""):
         sizes = "".join(f"{key} = {value}\n" for key, value in SMALL.items())
         (self.home / "narrative.toml").write_text(f"workers = 1\n[configs]\n{sizes}{more}")
-        self.store = Store(self.home, read_settings(self.home / "narrative.toml"))
+        self.store = TableStore(self.home, read_settings(self.home / "narrative.toml"))
 
     @property
     def flags(self):
@@ -60,7 +60,7 @@ class Bench:
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """Copying a store is much quicker than making one."""
-    return Store.create(tmp_path_factory.mktemp("empty")).root
+    return TableStore.create(tmp_path_factory.mktemp("empty")).root
 
 
 @pytest.fixture
@@ -68,10 +68,10 @@ def bench(home, empty_store, monkeypatch):
     shutil.copytree(empty_store, home)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(asking, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.001)
     monkeypatch.setattr(session, "GRACE", 0.3)
-    monkeypatch.setattr(batch_api, "LULL", 0.1)
-    monkeypatch.setattr(batch_api, "FIRST_POLL", 0.01)
+    monkeypatch.setattr(batch, "LULL", 0.1)
+    monkeypatch.setattr(batch, "FIRST_POLL", 0.01)
     made = Bench(home)
     yield made
     made.server.close()

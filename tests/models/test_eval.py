@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from narrative_assets.engine.outcomes import wilson_interval
-from narrative_assets.generation.settings import WriterSettings
-from narrative_assets.pipeline.evaluation import FIRST_HELD_OUT, evaluate
-from narrative_assets.pipeline.scoreboard import figures
+from narrative_assets.evaluation.metrics import figures
+from narrative_assets.evaluation.rollouts import FIRST_HELD_OUT, evaluate
+from narrative_assets.settings import WriterSettings
 from tests.models.provider import fails, says
 
 

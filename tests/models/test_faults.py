@@ -9,10 +9,10 @@ from collections import Counter
 
 import pytest
 
-from narrative_assets.generation.models import asking
-from narrative_assets.generation.models.exchange import Stop
-from narrative_assets.generation.models.pace import Pace
-from narrative_assets.pipeline.judging import judge_batch
+from narrative_assets.llm import client
+from narrative_assets.llm.errors import FatalError
+from narrative_assets.llm.rate_limit import RateLimiter
+from narrative_assets.pipeline.stages.validate import judge_batch
 from tests.models.provider import Answer, fails, says
 
 
@@ -100,7 +100,7 @@ def test_a_run_ended_midway_repeats_no_answered_request(bench, narrative, ending
 )
 def test_what_no_retry_can_mend_stops_the_run_at_once(bench, answer, words):
     bench.server.respond = lambda body, tries: answer
-    with pytest.raises(Stop, match=words):
+    with pytest.raises(FatalError, match=words):
         bench.generate(40, concurrency=4)
     assert len(bench.server.bodies) <= 4
     assert bench.statuses() == {"pending": 40}
@@ -108,13 +108,13 @@ def test_what_no_retry_can_mend_stops_the_run_at_once(bench, answer, words):
 
 def test_a_server_that_is_not_there_stops_the_run(bench):
     bench.server.close()
-    with pytest.raises(Stop, match="No server answers"):
+    with pytest.raises(FatalError, match="No server answers"):
         bench.generate(5)
 
 
 def test_an_outage_stops_the_run_and_a_rerun_asks_for_the_rest(bench):
     bench.server.respond = lambda body, tries: says("{}") if len(bench.server.bodies) <= 5 else fails(502)
-    with pytest.raises(Stop, match="stopped answering"):
+    with pytest.raises(FatalError, match="stopped answering"):
         bench.generate(60, concurrency=1, retries=0, repairs=0)
     assert bench.statuses()["ok"] == 5 and bench.statuses()["pending"] > 30
     bench.server.bodies.clear()
@@ -125,7 +125,7 @@ def test_an_outage_stops_the_run_and_a_rerun_asks_for_the_rest(bench):
 
 def test_a_batch_in_which_every_request_fails_is_an_error(bench):
     bench.server.respond = lambda body, tries: fails(400, "max_tokens exceeds the context length")
-    with pytest.raises(Stop, match="context length"):
+    with pytest.raises(FatalError, match="context length"):
         bench.generate(3)
     assert bench.statuses() == {"failed": 3} and len(bench.server.bodies) == 3
 
@@ -137,9 +137,9 @@ def test_steady_throttling_uses_up_no_retry(bench):
 
 
 def test_endless_throttling_ends_with_its_reason(bench, monkeypatch):
-    monkeypatch.setattr(asking, "PATIENCE", 0.1)
+    monkeypatch.setattr(client, "PATIENCE", 0.1)
     bench.server.respond = lambda body, tries: fails(429, "too fast")
-    with pytest.raises(Stop, match="too fast"):
+    with pytest.raises(FatalError, match="too fast"):
         bench.generate(3)
 
 
@@ -158,13 +158,13 @@ def test_retry_after_is_honoured(bench, header):
 
 def test_the_sdk_adds_no_retries_of_its_own(bench):
     bench.server.respond = lambda body, tries: fails(500)
-    with pytest.raises(Stop):
+    with pytest.raises(FatalError):
         bench.generate(1, retries=1)
     assert len(bench.server.bodies) == 2
 
 
 def test_the_stricter_rate_limit_sets_the_pace():
-    pace = Pace(requests_per_minute=60, tokens_per_minute=6000)
+    pace = RateLimiter(requests_per_minute=60, tokens_per_minute=6000)
     assert [pace.delay(tokens, now=0.0) for tokens in (10, 500, 10, 10)] == [0, 1, 6, 7]
     assert pace.delay(10, now=100.0) == 0
 
@@ -250,13 +250,13 @@ def test_replies_under_way_at_a_stop_are_waited_for(bench):
 
     arrivals = []
     bench.server.respond = respond
-    with pytest.raises(Stop, match="quota"):
+    with pytest.raises(FatalError, match="quota"):
         bench.generate(10, concurrency=4, repairs=0)
     assert bench.statuses() == {"ok": 7, "pending": 3}
 
 
 def test_configs_that_always_fail_are_no_outage_and_do_not_block_a_rerun(bench, monkeypatch):
-    monkeypatch.setattr(asking, "_FAILURES_IN_AN_OUTAGE", 3)
+    monkeypatch.setattr(client, "_FAILURES_IN_AN_OUTAGE", 3)
     broken = set()
 
     def respond(body, tries):
@@ -271,9 +271,9 @@ def test_configs_that_always_fail_are_no_outage_and_do_not_block_a_rerun(bench, 
 
 
 def test_a_server_that_takes_requests_and_answers_none_stops_the_run(bench, monkeypatch):
-    monkeypatch.setattr(asking, "PATIENCE", 0.3)
+    monkeypatch.setattr(client, "PATIENCE", 0.3)
     bench.server.respond = lambda body, tries: bench.server.hang()
-    with pytest.raises(Stop, match="answered nothing"):
+    with pytest.raises(FatalError, match="answered nothing"):
         bench.generate(4, concurrency=2, timeout=0.2)
     assert len(bench.server.bodies) <= 4
     bench.server.respond = lambda body, tries: says(bench.good)

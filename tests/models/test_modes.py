@@ -10,11 +10,10 @@ import pytest
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation import passages
-from narrative_assets.generation.configs import Config
-from narrative_assets.generation.injection import Shelf
+from narrative_assets.generation.configs import Config, config_space, stored_configs
 from narrative_assets.generation.prompts import messages_for, strict_draft_schema
-from narrative_assets.pipeline.configs import stored_configs
-from narrative_assets.pipeline.judging import judge_batch
+from narrative_assets.generation.retrieval import PassageRetriever
+from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.reading import load
 from narrative_assets.storyworld.writer import editor_json
 from tests.models.provider import fails, says
@@ -178,18 +177,18 @@ def test_passages_are_retrieved_by_the_stems_of_the_themes(tmp_path):
     (tmp_path / "a.txt").write_text(f"{FILLER}\n\n{FILLER}\nShe paid her debts.\n\n{FILLER}")
     (tmp_path / "b.md").write_text(f'"Forgive me" {FILLER * 9}', encoding="utf-16")
     (tmp_path / "c.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0 debt")
-    found = Shelf([tmp_path]).passages_for(CONFIG)
+    found = PassageRetriever([tmp_path]).passages_for(CONFIG)
     assert [Path(passage.source).name for passage in found] == ["a.txt:3", "b.md:1"]
     assert len(found[1].text.split()) == 120
-    assert Shelf([tmp_path]).passages_for(msgspec.structs.replace(CONFIG, themes=("zeal", '"*'))) == []
+    assert PassageRetriever([tmp_path]).passages_for(msgspec.structs.replace(CONFIG, themes=("zeal", '"*'))) == []
     for bad, words in ((tmp_path / "gone.txt", "Cannot read"), (tmp_path / "c.png", "Cannot inject")):
         with pytest.raises(NarrativeError, match=words):
-            Shelf([bad])
+            PassageRetriever([bad])
 
 
 @pytest.mark.parametrize("mode", ["draft", "prose"])
 def test_an_injected_passage_reaches_the_prompt_with_its_source_recorded(bench, mode):
-    theme, notes = bench.store.config_space().config(0, 0).themes[0], bench.home / "notes.txt"
+    theme, notes = config_space(bench.store).config(0, 0).themes[0], bench.home / "notes.txt"
     notes.write_text(f"{FILLER}\n\nA heron knows nothing of {theme}.")
     bench.server.respond = _passage if mode == "prose" else bench.server.respond
     bench.generate(1, mode=mode, inject=["notes.txt"])

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.models import batch_api
-from narrative_assets.generation.models.exchange import Stop
-from narrative_assets.pipeline.configs import fill_configs
-from narrative_assets.pipeline.estimate import estimate
-from narrative_assets.pipeline.generation import generate
+from narrative_assets.llm.backends import batch as batch_api
+from narrative_assets.llm.errors import FatalError
+from narrative_assets.pipeline.dry_run import estimate
 from narrative_assets.pipeline.goal import steps_toward
-from narrative_assets.pipeline.judging import judge_batch
+from narrative_assets.pipeline.stages.configs import fill_configs
+from narrative_assets.pipeline.stages.generate import generate
+from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.schema.generation import GENERATIONS
 from tests.models.provider import Answer, fails, says
 
@@ -26,7 +26,7 @@ def test_the_cap_holds_across_concurrent_runs_and_can_be_raised(bench):
     assert all("cap of 15" in str(run.exception()) for run in runs)
     assert len(bench.server.bodies) == 14
     assert bench.rows("SELECT sum(cost) FROM generations") == [(14,)]
-    with pytest.raises(Stop):
+    with pytest.raises(FatalError):
         bench.generate(20, "0003", max_cost=18, **PRICED)
     assert len(bench.server.bodies) == 17
 
@@ -38,7 +38,7 @@ def test_the_cap_holds_across_concurrent_runs_and_can_be_raised(bench):
 )
 def test_what_may_have_been_billed_counts_at_its_most(bench, answer, sent):
     bench.server.respond = lambda body, tries: answer
-    with pytest.raises(Stop, match="cap"):
+    with pytest.raises(FatalError, match="cap"):
         bench.generate(10, max_cost=6, **PRICED)
     assert len(bench.server.bodies) == sent
 
@@ -47,7 +47,7 @@ def test_requests_left_by_an_interrupted_run_count_and_hold_up_nothing(bench):
     bench.server.respond = lambda body, tries: bench.server.hang()
     _interrupt(bench, 2, lambda: len(bench.server.bodies) == 2, **PRICED)
     bench.server.respond = lambda body, tries: says("{}")
-    with pytest.raises(Stop, match="cap"):
+    with pytest.raises(FatalError, match="cap"):
         bench.generate(5, max_cost=7, **PRICED)
     assert bench.statuses() == {"ok": 2, "pending": 3}
 
@@ -98,7 +98,7 @@ def test_a_rerun_collects_the_open_job(bench, rerun):
 
 def test_a_failed_job_stops_the_run_and_frees_its_share_of_the_cap(bench):
     bench.server.finish = lambda lines: ("failed", [])
-    with pytest.raises(Stop, match="batch-0 failed"):
+    with pytest.raises(FatalError, match="batch-0 failed"):
         bench.generate(2, batch_api=True, max_cost=4, **PRICED)
     bench.generate(2, max_cost=4, **PRICED)
     assert bench.statuses() == {"ok": 2}
@@ -157,7 +157,7 @@ def test_a_run_that_was_interrupted_before_its_job_was_made_gives_no_pass_to_the
     with monkeypatch.context() as slow:
         slow.setattr(batch_api, "LULL", 60)
         _interrupt(bench, 6, lambda: (bench.home / "journal" / "spending.sqlite").exists(), batch_api=True, **PRICED)
-    with pytest.raises(Stop, match="cap"):
+    with pytest.raises(FatalError, match="cap"):
         bench.generate(6, batch_api=True, max_cost=2, **PRICED)
     assert bench.rows("SELECT count(*), sum(cost) FROM generations") == [(3, 1.5)]
 

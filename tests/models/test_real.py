@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from narrative_assets.generation.models.exchange import Request, Stop
-from narrative_assets.generation.models.local import fingerprint
-from narrative_assets.generation.prompts import turn
-from narrative_assets.pipeline.judging import judge_batch
+from narrative_assets.llm.backends.local import fingerprint
+from narrative_assets.llm.errors import FatalError
+from narrative_assets.llm.types import Request, turn
+from narrative_assets.pipeline.stages.validate import judge_batch
 from tests.models.llama import MODEL, llama_server
 
 pytestmark = pytest.mark.real
@@ -43,7 +43,7 @@ def test_llama_server(bench, tmp_path):
 
 
 def _sampled(name, *requests):
-    from narrative_assets.generation.models.sampling import load, sample
+    from narrative_assets.llm.backends.sampling import load, sample
 
     return dict(sample(load(name, fingerprint(name)), requests, 0, threading.Event()))
 
@@ -81,5 +81,5 @@ def test_a_lora_checkpoint_is_loaded_and_known_by_its_weights(tmp_path):
 
 
 def test_a_folder_without_a_model_stops_the_run(bench, tmp_path):
-    with pytest.raises(Stop, match="Cannot load the model"):
+    with pytest.raises(FatalError, match="Cannot load the model"):
         bench.generate(2, **LOCAL | {"model": str(tmp_path)})

@@ -9,8 +9,8 @@ import dagster as dg
 import pytest
 
 from deploy.local import cluster
-from narrative_assets.pipeline import inspection
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.status import batch_status, corpus_behind
+from narrative_assets.store.table_store import TableStore
 from tests.services import free_port, launch_backfill, serving, wait_for
 
 pytestmark = pytest.mark.real
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.real
 def small_store(home, batch_size):
     home.mkdir()
     (home / "narrative.toml").write_text(f"batch_size = {batch_size}\nbatches = 30\nworkers = 1\n")
-    return Store.create(home)
+    return TableStore.create(home)
 
 
 def reported(narrative, worlds):
@@ -31,7 +31,7 @@ def reported(narrative, worlds):
         and report.exists()
         and report.stat().st_mtime >= (tables / "corpus_metrics/corpus.parquet").stat().st_mtime
     )
-    return fresh and not inspection.corpus_behind(Store.open(narrative.home))
+    return fresh and not corpus_behind(TableStore.open(narrative.home))
 
 
 def test_a_backfill_of_20_batches_and_a_dropped_file_reach_the_report(narrative, samples, tmp_path):
@@ -69,5 +69,5 @@ def test_a_cluster_builds_every_batch_once_though_a_worker_is_killed(narrative, 
 
     assert sorted(run.tags["dagster/partition"] for run in runs if run.is_success) == batches
     assert sum(run.is_failure for run in runs) == 1
-    assert [inspection.batch_status(store, batch).state for batch in batches] == ["complete"] * 4
+    assert [batch_status(store, batch).state for batch in batches] == ["complete"] * 4
     assert narrative.rows("SELECT count(*), count(DISTINCT config_id) FROM worlds") == [(200, 200)]

@@ -12,19 +12,19 @@ import dagster as dg
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline import inspection
-from narrative_assets.pipeline.configs import fill_configs
-from narrative_assets.pipeline.generation import generate
-from narrative_assets.pipeline.indexing import encode_batch, refresh_index
-from narrative_assets.pipeline.judging import judge_batch
 from narrative_assets.pipeline.per_world import Handover
-from narrative_assets.pipeline.signing import sign_batch
-from narrative_assets.pipeline.splitting import split_corpus
-from narrative_assets.pipeline.tracing import trace_batch
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.stages.configs import fill_configs
+from narrative_assets.pipeline.stages.generate import generate
+from narrative_assets.pipeline.stages.minhash import sign_batch
+from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
+from narrative_assets.pipeline.stages.splits import split_corpus
+from narrative_assets.pipeline.stages.transitions import trace_batch
+from narrative_assets.pipeline.stages.validate import judge_batch
+from narrative_assets.pipeline.status import batch_status
 from narrative_assets.store.schema import TABLES
 from narrative_assets.store.schema.worlds import TABLES as JUDGED
 from narrative_assets.store.table import Table
+from narrative_assets.store.table_store import TableStore
 
 ORPHANS = """SELECT world_id FROM worlds WHERE playable AND NOT (
     world_id IN (SELECT world_id FROM documents) AND world_id IN (SELECT world_id FROM endings)
@@ -58,18 +58,18 @@ def build(store, count, handover=None):
 
 
 def contents(home):
-    store = Store.open(home)
+    store = TableStore.open(home)
     return {(table.name, part): store.read(table, part).rows() for table in TABLES for part in store.parts(table)}
 
 
 def test_a_stop_before_any_rename_leaves_whole_tables_and_a_rerun_the_same_ones(tmp_path, monkeypatch):
     old, new = tmp_path / "old", tmp_path / "new"
-    build(Store.create(old), 1)
+    build(TableStore.create(old), 1)
     shutil.copytree(old, new)
-    build(Store.open(new), 2)
+    build(TableStore.open(new), 2)
     before, after, replace, stops = contents(old), contents(new), Path.replace, 0
     while True:
-        store, left = Store.open(shutil.copytree(old, tmp_path / str(stops))), [stops]
+        store, left = TableStore.open(shutil.copytree(old, tmp_path / str(stops))), [stops]
 
         def replace_or_stop(self, target, left=left):
             left[0] -= 1
@@ -117,7 +117,7 @@ def test_two_commands_on_one_batch_give_the_tables_of_one(built, copied):
 
 
 def test_a_disk_that_fills_leaves_every_table_of_the_stage_as_it_was(home, monkeypatch):
-    store = Store.create(home)
+    store = TableStore.create(home)
     build(store, 1)
     fill_configs(store, "0000", 3)
     generate(store, "0000")
@@ -135,5 +135,5 @@ def test_a_disk_that_fills_leaves_every_table_of_the_stage_as_it_was(home, monke
         judge_batch(store, "0000")
     assert contents(home) == before
     assert not list(home.glob("tables/*/.*.tmp"))
-    assert inspection.batch_status(store, "0000").behind == "validated_corpus"
+    assert batch_status(store, "0000").behind == "validated_corpus"
     assert judge_batch(store, "0000") == 2

@@ -14,13 +14,13 @@ from dagster_defs.instance import dagster_home
 from dagster_defs.resources import StoreResource
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline import inbox as inbox_folder
-from narrative_assets.pipeline import inspection
 from narrative_assets.pipeline.backlog import next_batches
-from narrative_assets.pipeline.judging import judge_batch
+from narrative_assets.pipeline.stages.validate import judge_batch
+from narrative_assets.pipeline.status import batch_status, survey
 from narrative_assets.store import migrations
 from narrative_assets.store.files import sweep
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.table_store import TableStore
 from tests import stories as s
 
 
@@ -59,29 +59,29 @@ def test_lost_replies_are_named_and_repair_does_not_wipe_their_worlds(copied):
 
 
 def test_one_changed_bit_in_the_replies_and_lost_splits_are_found(copied):
-    store = Store.open(copied.home)
+    store = TableStore.open(copied.home)
     file = store.path(GENERATIONS, "0001")
     whole = file.read_bytes()
     for place in range(10, len(whole) // 2, len(whole) // 10):
         file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
-        assert inspection.batch_status(store, "0001").state == "damaged"
+        assert batch_status(store, "0001").state == "damaged"
     file.write_bytes(whole)
     (copied.home / "tables/splits/corpus.parquet").unlink()
-    [problem] = inspection.survey(store)[1]
+    [problem] = survey(store)[1]
     assert (Path(problem.path).parent.name, problem.fault, problem.is_derived) == ("splits", "missing", False)
 
 
 def test_a_new_threshold_puts_batches_behind(copied):
     settings = copied.home / "narrative.toml"
     settings.write_text(settings.read_text().replace("threshold = 5.0", "threshold = 5.9"))
-    status = inspection.batch_status(Store.open(copied.home), "0000")
+    status = batch_status(TableStore.open(copied.home), "0000")
     assert (status.state, status.behind) == ("behind", "validated_corpus")
-    judge_batch(Store.open(copied.home), "0001")
-    assert inspection.batch_status(Store.open(copied.home), "0001").behind == "quality_metrics"
+    judge_batch(TableStore.open(copied.home), "0001")
+    assert batch_status(TableStore.open(copied.home), "0001").behind == "quality_metrics"
 
 
 def test_a_batch_that_cannot_be_finished_does_not_stall_the_schedule(copied):
-    store = Store.open(copied.home)
+    store = TableStore.open(copied.home)
     rows = store.read(GENERATIONS, "0000")
     failed = pl.when(pl.col("config_id") == 3).then(pl.lit("failed")).otherwise("status")
     store.write(GENERATIONS, "0000", rows.with_columns(status=failed))
@@ -105,11 +105,11 @@ def test_the_backlog_stops_at_the_target_and_skips_batches_in_progress(copied, t
     settings = copied.home / "narrative.toml"
     text = settings.read_text().replace("batches_per_day = 1", "batches_per_day = 2")
     settings.write_text(text.replace("target_worlds = 0", f"target_worlds = {target}"))
-    assert next_batches(Store.open(copied.home), in_progress) == wanted
+    assert next_batches(TableStore.open(copied.home), in_progress) == wanted
 
 
 def test_the_inbox_takes_settled_files_and_offers_them_again_after_a_failure(home, samples, monkeypatch):
-    store, instance = Store.create(home), dg.DagsterInstance.ephemeral()
+    store, instance = TableStore.create(home), dg.DagsterInstance.ephemeral()
 
     def tick():
         resources = {"store": StoreResource(home=str(home))}
@@ -137,7 +137,7 @@ def test_the_inbox_takes_settled_files_and_offers_them_again_after_a_failure(hom
 
 
 def test_a_living_run_is_not_taken_for_dead(home):
-    store, instance = Store.create(home), dg.DagsterInstance.ephemeral()
+    store, instance = TableStore.create(home), dg.DagsterInstance.ephemeral()
     run = instance.add_run(dg.DagsterRun("build_batch", status=dg.DagsterRunStatus.STARTED))
     with alive(store, run.run_id):
         assert fail_dead_runs(store, instance) == []
@@ -147,7 +147,7 @@ def test_a_living_run_is_not_taken_for_dead(home):
 
 
 def test_a_run_that_died_while_starting_is_found_after_a_while(home, monkeypatch):
-    store, instance = Store.create(home), dg.DagsterInstance.ephemeral()
+    store, instance = TableStore.create(home), dg.DagsterInstance.ephemeral()
     dead, slow = (instance.add_run(dg.DagsterRun("build_batch", status=dg.DagsterRunStatus.STARTING)) for _ in "ab")
     assert fail_dead_runs(store, instance) == []
     monkeypatch.setattr("dagster_defs.heartbeat._LONGEST_START", -1)
@@ -156,12 +156,12 @@ def test_a_run_that_died_while_starting_is_found_after_a_while(home, monkeypatch
 
 
 def test_training_has_a_pool_of_one_and_a_changed_dagster_yaml_is_kept(home):
-    folder = dagster_home(Store.create(home))
+    folder = dagster_home(TableStore.create(home))
     with dg.DagsterInstance.from_config(str(folder)) as instance:
         assert instance.get_concurrency_config().pool_config.default_pool_limit == 1
     assert "training" in defs.resolve_assets_def("agent_checkpoint").node_def.pools
     (folder / "dagster.yaml").write_text("telemetry: {enabled: false}\n")
-    assert (dagster_home(Store.open(home)) / "dagster.yaml").read_text() == "telemetry: {enabled: false}\n"
+    assert (dagster_home(TableStore.open(home)) / "dagster.yaml").read_text() == "telemetry: {enabled: false}\n"
 
 
 def test_only_abandoned_temporary_files_are_swept(tmp_path):
@@ -184,12 +184,12 @@ def test_migrations_are_taken_in_order_and_one_that_was_cut_short_again(home, mo
 
     monkeypatch.setattr(migrations, "STEPS", [lambda root: taken.append("first"), second])
     with pytest.raises(NarrativeError, match="cut short"):
-        Store.open(home)
+        TableStore.open(home)
     for _ in range(2):
-        Store.open(home)
+        TableStore.open(home)
     record = json.loads((home / "store.json").read_text())
     assert (taken, record["format_version"]) == (["first", "second", "second"], 3)
     assert record["fixed"] == json.loads((s.DATA / "store-v1/store.json").read_text())["fixed"]
     monkeypatch.undo()
     with pytest.raises(NarrativeError, match="newer than this release"):
-        Store.open(home)
+        TableStore.open(home)

@@ -12,7 +12,7 @@ import narrative_assets as na
 from benchmarks import edited_copies as edits
 from benchmarks.phase_corpus import generated, phase_codes
 from narrative_assets.phase import encoding, spectra
-from narrative_assets.phase.likeness import probe
+from narrative_assets.phase.similarity import probe
 from narrative_assets.phase.vectors import cosine, unit
 from narrative_assets.store.schema.dynamics import ARCS, TRANSITIONS
 from narrative_assets.transitions.trace import ARC_POINTS

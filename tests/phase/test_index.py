@@ -9,13 +9,13 @@ import narrative_assets as na
 from narrative_assets.phase import encoding, index, snapshot
 from narrative_assets.phase.index import PhaseIndex, Vectors, updated
 from narrative_assets.phase.vectors import quantized, unit
-from narrative_assets.pipeline import indexing
-from narrative_assets.pipeline.indexing import encode_batch, refresh_index
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.stages import phase
+from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.dynamics import TRANSITIONS
 from narrative_assets.store.schema.phase import ARC_SPECTRA, PHASE_VECTORS, TEXT_VECTORS
 from narrative_assets.store.schema.worlds import WORLDS
+from narrative_assets.store.table_store import TableStore
 
 MIXING = np.random.default_rng(0).standard_normal((24, encoding.DIMENSIONS))
 
@@ -43,7 +43,7 @@ def large(monkeypatch):
 
 @pytest.fixture
 def store(copied):
-    return Store.open(copied.home)
+    return TableStore.open(copied.home)
 
 
 def test_a_small_index_is_exact():
@@ -84,7 +84,7 @@ def test_a_run_leaves_every_world_encoded_and_embeds_nothing(built):
     counts = "SELECT count(*) FROM {}"
     assert built.rows(counts.format("phase_vectors")) == built.rows(counts.format("worlds WHERE playable")) == [(70,)]
     assert built.rows(counts.format("arc_spectra")) == built.rows(counts.format("arcs"))
-    assert Store.open(built.home).parts(TEXT_VECTORS) == []
+    assert TableStore.open(built.home).parts(TEXT_VECTORS) == []
     assert snapshot.read_manifest(built.home).rows == 70
 
 
@@ -140,7 +140,7 @@ def test_a_world_that_a_batch_has_lost_is_not_a_hit(store):
 
 
 def test_another_version_is_refused_until_the_index_is_refreshed(store, monkeypatch):
-    for module in (encoding, index, snapshot, indexing):
+    for module in (encoding, index, snapshot, phase):
         monkeypatch.setattr(module, "ENCODING_VERSION", 2)
     with pytest.raises(na.NarrativeError, match=r"encoding 1, and this release uses 2\. Run `narrative repair`"):
         na.search(arc="rise")
@@ -160,7 +160,7 @@ def test_a_damaged_index_is_reported_and_rebuilt(store, damage):
 
 
 def test_an_empty_store_says_how_to_fill_it(home):
-    store = Store.create(home)
+    store = TableStore.create(home)
     with pytest.raises(na.NarrativeError, match=r"no index to search yet\. `narrative run`"):
         na.search(arc="rise")
     assert encode_batch(store, "imported") == 0

@@ -10,17 +10,17 @@ import pytest
 import narrative_assets as na
 from benchmarks.edited_copies import edited_copy
 from benchmarks.phase_arcs import direct_scores
-from narrative_assets.phase import meaning
+from narrative_assets.phase import text_embeddings
 from narrative_assets.phase.query import Arc, Move, parse_arc, parse_move
-from narrative_assets.pipeline.embedding import embed_store
+from narrative_assets.phase.text_embeddings import embed_store
 from narrative_assets.pipeline.imports import import_files
-from narrative_assets.pipeline.indexing import encode_batch, refresh_index
-from narrative_assets.pipeline.judging import judge_batch
-from narrative_assets.pipeline.tracing import trace_batch
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
+from narrative_assets.pipeline.stages.transitions import trace_batch
+from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.worlds import ENCOUNTERS
+from narrative_assets.store.table_store import TableStore
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def ids(hits):
 
 
 def add(command, *paths):
-    store = Store.create(command.home)
+    store = TableStore.create(command.home)
     import_files(store, list(paths), lambda done, total: None)
     for stage in (judge_batch, trace_batch, encode_batch):
         stage(store, "imported")
@@ -64,7 +64,7 @@ def test_story_text_cannot_steer_the_terminal(narrative, samples, tmp_path):
 
 
 def test_an_edited_copy_finds_its_original(built, first, samples):
-    copy = edited_copy(stored_world(Store.open(built.home), first), na.load(samples / "cistern.json"), Random(0))
+    copy = edited_copy(stored_world(TableStore.open(built.home), first), na.load(samples / "cistern.json"), Random(0))
     assert ids(na.search(like=copy, k=1, home=built.home)) == [first]
 
 
@@ -130,14 +130,14 @@ def test_a_transition_comes_with_what_followed(built):
     ],
 )
 def test_without_the_extra_text_is_ranked_by_words_and_says_so(copied, monkeypatch, planted, text):
-    store, lines = Store.open(copied.home), []
+    store, lines = TableStore.open(copied.home), []
     encounters = store.read(ENCOUNTERS, "0001")
     encounters[0, "text"] = planted
     store.write(ENCOUNTERS, "0001", encounters)
-    monkeypatch.setattr(meaning, "is_installed", lambda: False)
+    monkeypatch.setattr(text_embeddings, "is_installed", lambda: False)
     hit = na.search(text=text, k=1, progress=lines.append)[0]
     assert (hit.world_id, list(hit.scores)) == (encounters["world_id"][0], ["lexical"])
-    assert lines == [f"Text ranking is lexical. To rank by meaning: {meaning.INSTALL_HINT}"]
+    assert lines == [f"Text ranking is lexical. To rank by meaning: {text_embeddings.INSTALL_HINT}"]
 
 
 def test_text_is_never_a_pattern_or_sql(built):
@@ -219,7 +219,7 @@ def test_meaning_finds_a_story_that_shares_no_word_with_the_query(copied, sample
     assert (hit.batch, list(hit.scores)) == ("imported", ["meaning"])
     assert "by meaning" in lines[0]
     assert hit.world_id not in ids(na.search(text=text, lexical=True, k=70))
-    assert embed_store(Store.open(copied.home), lines.append) == 0
+    assert embed_store(TableStore.open(copied.home), lines.append) == 0
     assert copied.rows("SELECT count(*), min(len(vector)) FROM text_vectors") == [(71, 384)]
 
 

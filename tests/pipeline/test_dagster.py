@@ -9,8 +9,8 @@ from dagster_defs.automation import daily_batches
 from dagster_defs.definitions import defs
 from dagster_defs.resources import StoreResource
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.generation import CONFIGS
+from narrative_assets.store.table_store import TableStore
 from narrative_cli.launch import launcher
 from tests.conftest import REPOSITORY
 
@@ -55,7 +55,7 @@ def test_a_run_materializes_every_corpus_asset_with_its_metadata(built):
 
 
 def test_a_blocking_check_keeps_a_broken_batch_from_flowing_on(copied):
-    store = Store.open(copied.home)
+    store = TableStore.open(copied.home)
     configs = store.read(CONFIGS, "0001")
     store.write(CONFIGS, "0001", pl.concat([configs, configs.head(1)]))
     with launcher(store) as jobs, pytest.raises(NarrativeError, match="no_config_repeats"):

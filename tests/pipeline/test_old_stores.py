@@ -5,8 +5,8 @@ import shutil
 import polars as pl
 
 import narrative_assets as na
-from narrative_assets.store.home import Store
 from narrative_assets.store.lookup import stored_world
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
 from tests import stories as s
 
@@ -21,7 +21,7 @@ def test_a_version_1_store_opens_whole_and_can_be_topped_up(narrative):
     before = narrative.rows("SELECT world_id FROM worlds WHERE playable")
     assert len(before) == 3
     for (name,) in before:
-        world = stored_world(Store.open(narrative.home), name)
+        world = stored_world(TableStore.open(narrative.home), name)
         assert (world_id(world), na.Game(world).stopped) == (name, None)
 
     narrative("run", "--worlds", 3)

@@ -6,17 +6,17 @@ import polars as pl
 import pytest
 
 import narrative_assets as na
-from narrative_assets.pipeline.configs import batches_for, fill_configs
-from narrative_assets.pipeline.generation import generate
 from narrative_assets.pipeline.imports import import_files
-from narrative_assets.pipeline.judging import judge_batch
-from narrative_assets.pipeline.signing import sign_batch
-from narrative_assets.pipeline.splitting import split_corpus
-from narrative_assets.pipeline.tracing import trace_batch
-from narrative_assets.store.home import Store
+from narrative_assets.pipeline.stages.configs import batches_for, fill_configs
+from narrative_assets.pipeline.stages.generate import generate
+from narrative_assets.pipeline.stages.minhash import sign_batch
+from narrative_assets.pipeline.stages.splits import split_corpus
+from narrative_assets.pipeline.stages.transitions import trace_batch
+from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema import dynamics, generation, worlds
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
 from tests import stories as s
 
@@ -30,7 +30,7 @@ def build(store, batch, count=None):
 
 
 def imported(home, *paths):
-    store = Store.create(home)
+    store = TableStore.create(home)
     import_files(store, paths)
     judge_batch(store, "imported")
     trace_batch(store, "imported")
@@ -38,14 +38,14 @@ def imported(home, *paths):
 
 
 def test_a_batch_built_alone_and_in_two_steps_is_the_same_batch(built, home):
-    store, other = Store.create(home, seed=7, batch_size=60), Store.open(built.home)
+    store, other = TableStore.create(home, seed=7, batch_size=60), TableStore.open(built.home)
     assert [build(store, "0001", count) for count in (4, 10, 6)] == [(4, 4), (6, 6), (0, 0)]
     for table in BUILT:
         assert store.read(table, "0001").equals(other.read(table, "0001")), table.name
 
 
 def test_another_seed_gives_other_worlds(built, home):
-    store = Store.create(home, seed=8, batch_size=60)
+    store = TableStore.create(home, seed=8, batch_size=60)
     build(store, "0001", 3)
     assert not {(name,) for name in store.read(worlds.WORLDS, "0001")["world_id"]} & set(
         built.rows("SELECT world_id FROM worlds")
@@ -54,7 +54,7 @@ def test_another_seed_gives_other_worlds(built, home):
 
 @pytest.mark.parametrize("damage", ["removed", "cut short", "out of step"])
 def test_a_damaged_stage_is_made_again(copied, damage):
-    store = Store.open(copied.home)
+    store = TableStore.open(copied.home)
     path, before = store.path(worlds.ENDINGS, "0001"), store.read(worlds.ENDINGS, "0001")
     if damage == "out of step":
         store.write(worlds.ENDINGS, "0001", pl.concat([before, before]))
@@ -67,7 +67,7 @@ def test_a_damaged_stage_is_made_again(copied, damage):
 def test_a_new_threshold_judges_again_without_writing_again(copied):
     settings = copied.home / "narrative.toml"
     settings.write_text(settings.read_text().replace("threshold = 5.0", "threshold = 6.0"))
-    store = Store.open(copied.home)
+    store = TableStore.open(copied.home)
     replies = store.checksum(generation.GENERATIONS, "0001")
     assert build(store, "0001", 10) == (10, 0)
     assert store.checksum(generation.GENERATIONS, "0001") == replies
@@ -79,17 +79,17 @@ def test_a_new_threshold_judges_again_without_writing_again(copied):
 def test_a_store_refuses_to_renumber_its_configs(copied):
     for change in ({"seed": 8}, {"batch_size": 10}):
         with pytest.raises(na.NarrativeError, match=f"built with {next(iter(change))}"):
-            Store.create(copied.home, **change)
+            TableStore.create(copied.home, **change)
     settings = copied.home / "narrative.toml"
     settings.write_text(settings.read_text().replace("max_encounters = 30", "max_encounters = 12"))
     with pytest.raises(na.NarrativeError, match="built with max_encounters 30, not 12"):
-        fill_configs(Store.open(copied.home), "0002")
+        fill_configs(TableStore.open(copied.home), "0002")
 
 
 def test_settings_keep_their_comments_and_stay_open_until_the_first_config(home):
     home.mkdir()
     (home / "narrative.toml").write_text("# ours\r\nseed = 1\r\n[rubric]\r\nthreshold = 4\r\n", encoding="utf-16")
-    settings = Store.create(home, seed=5, batch_size=9).settings
+    settings = TableStore.create(home, seed=5, batch_size=9).settings
     assert (settings.seed, settings.batch_size, settings.rubric.threshold) == (5, 9, 4)
     assert "# ours" in (home / "narrative.toml").read_text()
 
@@ -107,17 +107,17 @@ def test_a_bad_setting_is_named(home, text, words):
     home.mkdir()
     (home / "narrative.toml").write_text(text + "\n")
     with pytest.raises(na.NarrativeError, match=words):
-        Store.create(home)
+        TableStore.create(home)
 
 
 def test_a_newer_store_is_refused(copied):
     (copied.home / "store.json").write_text('{"format_version": 2}')
     with pytest.raises(na.NarrativeError, match="newer"):
-        Store.open(copied.home)
+        TableStore.open(copied.home)
 
 
 def test_worlds_are_shared_out_over_batches(home):
-    store = Store.create(home, batch_size=40)
+    store = TableStore.create(home, batch_size=40)
     assert batches_for(store, 90) == {"0000": 40, "0001": 40, "0002": 10}
     with pytest.raises(na.NarrativeError, match="40,000"):
         batches_for(store, 40_001)
@@ -150,7 +150,7 @@ def test_transitions_have_real_destinations_odds_and_values(narrative, tmp_path)
 
 
 def test_stored_steps_and_witnesses_replay(built):
-    store = Store.open(built.home)
+    store = TableStore.open(built.home)
     for (name,) in built.rows("SELECT world_id FROM worlds LIMIT 3"):
         world = stored_world(store, name[:10])
         assert world_id(world) == name
@@ -210,7 +210,7 @@ def examples_store(built, samples, tmp_path_factory):
     """With rejected worlds and duplicates too, and moved to an awkward place after its catalog was made."""
     first = shutil.copytree(built.home, tmp_path_factory.mktemp("examples") / "first")
     imported(first, samples)
-    store = Store.open(first)
+    store = TableStore.open(first)
     sign_batch(store, "imported")
     split_corpus(store)
     return first.rename(first.with_name("it's [moved] to a=b"))
@@ -219,12 +219,12 @@ def examples_store(built, samples, tmp_path_factory):
 def test_an_open_client_blocks_nothing_and_sees_new_rows(copied):
     with duckdb.connect(copied.home / "narrative.duckdb") as client:
         assert client.execute("SELECT count(*) FROM worlds").fetchone() == (70,)
-        build(Store.open(copied.home), "0002", 2)
+        build(TableStore.open(copied.home), "0002", 2)
         assert client.execute("SELECT count(*) FROM worlds").fetchone() == (72,)
 
 
 def test_a_part_without_a_later_column_still_reads(copied):
-    store = Store.open(copied.home)
+    store = TableStore.open(copied.home)
     store.read(worlds.WORLDS, "0001").drop("choice_impact").write_parquet(store.path(worlds.WORLDS, "0001"))
     assert store.read(worlds.WORLDS, "0001")["choice_impact"].null_count() == 10
     assert copied.rows("SELECT count(*), count(choice_impact) FROM worlds") == [(70, 60)]

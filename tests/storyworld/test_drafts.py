@@ -5,9 +5,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 import narrative_assets as na
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
+from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.generation.procedural import write_draft
 from narrative_assets.reading import read
+from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.drafts.schema import draft_json, draft_schema
 from narrative_assets.storyworld.model import world_id

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline.evaluation import evaluate
-from narrative_assets.pipeline.writers import default_generator
-from narrative_assets.store.home import Store
+from narrative_assets.evaluation.rollouts import evaluate
+from narrative_assets.generation.writers.registry import default_generator
 from narrative_assets.store.schema.generation import EVALUATIONS
+from narrative_assets.store.table_store import TableStore
 from tests.models.llama import MODEL
 from tests.training.conftest import killed_at, same_weights, train
 
@@ -23,10 +23,10 @@ def test_a_killed_run_resumes_to_the_weights_of_an_undisturbed_one(narrative, tm
         ("warm_start", 4),
     ]
     killed_at("reinforced", 3, "generator")
-    record, resumed = train(Store.open(narrative.home), "generator")
+    record, resumed = train(TableStore.open(narrative.home), "generator")
     steps = "SELECT stage, list(step ORDER BY step) FROM training_metrics WHERE metric = 'loss' GROUP BY 1 ORDER BY 1"
     assert narrative.rows(steps) == [("reinforced", [1, 2, 3, 4]), ("warm_start", list(range(1, 13)))]
-    assert same_weights(resumed, train(Store.create(tmp_path / "undisturbed"), "generator")[1])
+    assert same_weights(resumed, train(TableStore.create(tmp_path / "undisturbed"), "generator")[1])
     assert "held_out/reward" in resumed.metadata.metrics
     assert not [path for path in resumed.path.iterdir() if path.suffix in (".pt", ".pth", ".bin")]
     assert record.results["register"]["default"].startswith("unchanged")
@@ -40,7 +40,7 @@ def test_the_warm_start_takes_only_the_train_split(copied):
     from training.trainers import TRAINERS
 
     store, settings = (
-        Store.open(copied.home),
+        TableStore.open(copied.home),
         smoke("generator", "environment.max_encounters=30", "data.examples=99", "data.top_up=false"),
     )
     found = gather(Run(store, lifecycle.start(store, TRAINERS["generator"], settings, "smoke"), settings))
@@ -50,18 +50,18 @@ def test_the_warm_start_takes_only_the_train_split(copied):
 
 def test_an_empty_corpus_and_a_diverging_run_are_explained(home):
     with pytest.raises(NarrativeError, match="train split has no accepted draft"):
-        train(Store.create(home), "generator", "data.top_up=false")
+        train(TableStore.create(home), "generator", "data.top_up=false")
     with pytest.raises(NarrativeError, match=r"Training stopped at step \d+ of warm_start, where \w+ is (nan|inf)"):
-        train(Store.open(home), "generator", "warm_start.learning_rate=1e12")
+        train(TableStore.open(home), "generator", "warm_start.learning_rate=1e12")
 
 
 def test_only_a_checkpoint_that_beats_the_default_takes_its_place(home, monkeypatch):
     import polars as pl
 
-    from narrative_assets.generation.settings import WriterSettings
+    from narrative_assets.settings import WriterSettings
     from training.generator import registry
 
-    store = Store.create(home)
+    store = TableStore.create(home)
     rows = store.read(EVALUATIONS, evaluate(store, WriterSettings(), 20, 1))
     noise = (pl.int_range(pl.len()) % 2 - 0.45) / 5
     for name, change in {"first": 0.0, "lucky": noise, "worse": -0.5, "better": 0.1}.items():
@@ -78,7 +78,8 @@ def test_only_a_checkpoint_that_beats_the_default_takes_its_place(home, monkeypa
 def test_collapse_would_show(samples):
     import narrative_assets as na
     from narrative_assets.generation import procedural
-    from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
+    from narrative_assets.generation.configs import ConfigSpace
+    from narrative_assets.settings import SpaceSettings
     from narrative_assets.storyworld.drafts.schema import draft_json
     from training.generator.assessment import _Taught
 
@@ -92,7 +93,7 @@ def test_collapse_would_show(samples):
 def test_nucleus_sampling_keeps_to_the_nucleus_and_its_odds():
     import torch
 
-    from narrative_assets.generation.models.sampling import nucleus
+    from narrative_assets.llm.backends.sampling import nucleus
 
     torch.manual_seed(0)
     drawn = nucleus(torch.tensor([[0.05, 0.6, 0.1, 0.25]]).expand(8000, -1), 0.8).bincount(minlength=4) / 8000
@@ -103,7 +104,7 @@ def test_two_processes_train_one_model_and_weights_and_biases_gets_its_metrics(n
     for name, value in {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "GLOO_SOCKET_IFNAME": "lo"}.items():
         monkeypatch.setenv(name, value)
     changes = ("processes=2", "device=cpu", "wandb_project=test", "warm_start.num_train_epochs=0")
-    _, checkpoint = train(Store.create(narrative.home), "generator", *changes)
+    _, checkpoint = train(TableStore.create(narrative.home), "generator", *changes)
     assert narrative.rows("SELECT list(step ORDER BY step) FROM training_metrics WHERE metric = 'loss'") == [
         ([1, 2, 3, 4],)
     ]
@@ -130,7 +131,7 @@ def test_smollm_takes_cispo_steps_with_lora_and_its_checkpoint_writes_a_batch(na
         "evaluation.configs=2",
         f"output_dir={tmp_path}",
     )
-    record, checkpoint = train(Store.create(narrative.home), "generator", *changes)
+    record, checkpoint = train(TableStore.create(narrative.home), "generator", *changes)
     adapter = load_file(checkpoint.path / "adapter_model.safetensors")
     assert any(weight.any() for name, weight in adapter.items() if "lora_B" in name)
     assert json.loads((checkpoint.path / "checkpoint.json").read_text())["config"]["training"]["algorithm"] == "cispo"

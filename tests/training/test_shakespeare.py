@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from tests.training.conftest import killed_at, same_weights, smoke, train
 from training.shakespeare.curriculum import PHASES, Curriculum
 from training.shakespeare.settings import CurriculumSettings
@@ -29,7 +29,7 @@ def test_the_curriculum_needs_fresh_evidence_of_a_gain_over_copying():
 
 
 def test_text_comes_from_a_file_a_url_or_the_corpus(built, text):
-    store = Store.open(built.home)
+    store = TableStore.open(built.home)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=text.parent)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
@@ -175,8 +175,8 @@ def test_reward_alone_teaches_more_than_copying():
 @real
 def test_a_killed_run_resumes_exactly_and_its_checkpoint_serves_the_commands(narrative, text, tmp_path):
     killed_at("swarm", 7, "shakespeare", f"text={text}")
-    record, resumed = train(Store.open(narrative.home), "shakespeare", f"text={text}")
-    assert same_weights(resumed, train(Store.create(tmp_path / "other"), "shakespeare", f"text={text}")[1])
+    record, resumed = train(TableStore.open(narrative.home), "shakespeare", f"text={text}")
+    assert same_weights(resumed, train(TableStore.create(tmp_path / "other"), "shakespeare", f"text={text}")[1])
     logged = dict(narrative.rows("SELECT metric, count(*) FROM training_metrics GROUP BY 1"))
     for name in ("curriculum/reconstruction_accuracy", "emergence/valid_words", "swarm/diversity", "reward/phrases"):
         assert logged[name] == 12

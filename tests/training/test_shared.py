@@ -10,8 +10,8 @@ import pytest
 
 import narrative_assets as na
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline.writers import make_default, writer_for
-from narrative_assets.store.home import Store
+from narrative_assets.generation.writers.registry import make_default, writer_for
+from narrative_assets.store.table_store import TableStore
 from tests.training.conftest import whole_job
 from training import lifecycle
 from training.checkpoints import find_checkpoint, read_checkpoint
@@ -37,7 +37,7 @@ def counter(losses):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_it_resumes_with_no_step_twice(narrative):
-    store = Store.create(narrative.home)
+    store = TableStore.create(narrative.home)
     with pytest.raises(NarrativeError, match="step 4 of count, where loss is nan"):
         whole_job(store, counter([1, 2, 30, math.nan]), RunSettings())
     assert narrative.rows("SELECT step, final FROM checkpoints") == [(2, False)]
@@ -50,7 +50,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_it_resumes_with_no_step_twi
 
 
 def test_other_settings_or_restart_begin_another_run(home):
-    store, trainer = Store.create(home), counter([])
+    store, trainer = TableStore.create(home), counter([])
     first = lifecycle.start(store, trainer, RunSettings(), "smoke").run_id
     assert lifecycle.start(store, trainer, RunSettings(), "smoke").run_id == first
     assert lifecycle.start(store, trainer, RunSettings(seed=1), "smoke").run_id != first
@@ -63,13 +63,13 @@ def test_a_checkpoint_that_fails_to_be_written_leaves_the_one_before(home):
         run.save("count", 2, lambda folder: (folder / "no/such").write_text(""))
 
     with pytest.raises(NarrativeError, match="Cannot write"):
-        whole_job(Store.create(home), Trainer("agent", "", RunSettings, {}, (fail,), lambda _: {}), RunSettings())
+        whole_job(TableStore.create(home), Trainer("agent", "", RunSettings, {}, (fail,), lambda _: {}), RunSettings())
     assert [path.name for path in home.glob("checkpoints/agent/*/*") if path.is_dir()] == ["count-000001"]
 
 
 def test_checkpoints_move_with_the_store_and_a_newer_or_foreign_one_is_refused(home, tmp_path):
-    whole_job(Store.create(home), counter([1] * 6), RunSettings())
-    moved = Store.open(shutil.move(home, tmp_path / "moved"))
+    whole_job(TableStore.create(home), counter([1] * 6), RunSettings())
+    moved = TableStore.open(shutil.move(home, tmp_path / "moved"))
     path = find_checkpoint("agent", store=moved).path
     assert (path / "weights").read_text() == "6"
     with pytest.raises(NarrativeError, match="not a shakespeare one"):
@@ -120,7 +120,7 @@ def test_a_bad_setting_gets_one_line(narrative, arguments, words):
 
 
 def test_the_local_writer_takes_the_default_generator_and_its_habits(home):
-    store = Store.create(home)
+    store = TableStore.create(home)
     with pytest.raises(NarrativeError, match="needs a model"):
         writer_for(store, {"name": "local"})
     (folder := store.root / "checkpoints/generator/run/last").mkdir(parents=True)
@@ -146,7 +146,8 @@ def test_the_plain_reward_takes_texts_and_chats_and_the_prompts_briefs(samples):
 
 def test_plain_ids_change_no_verdict():
     from narrative_assets.generation import procedural
-    from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
+    from narrative_assets.generation.configs import ConfigSpace
+    from narrative_assets.settings import SpaceSettings
     from narrative_assets.storyworld.drafts.schema import draft_json
     from training.generator.renaming import with_plain_ids
 

@@ -6,8 +6,9 @@ import random
 import pytest
 
 import narrative_assets as na
-from narrative_assets.quality.rubric import Brief, Rubric
+from narrative_assets.quality.brief import Brief
 from narrative_assets.reading import read
+from narrative_assets.settings import Rubric
 from narrative_assets.viewer import rendering
 from narrative_assets.viewer.world_page import _for_the_page, world_page
 from tests import stories as s

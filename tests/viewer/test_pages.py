@@ -8,14 +8,15 @@ import pytest
 import narrative_assets as na
 from narrative_assets.engine.survey import Survey
 from narrative_assets.generation import procedural
-from narrative_assets.generation.configs import ConfigSpace, SpaceSettings
-from narrative_assets.pipeline.report import _line, write_report
+from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.quality.secrets import find_secrets
 from narrative_assets.quality.verdict import EFFORT
-from narrative_assets.store.home import Store
+from narrative_assets.settings import SpaceSettings
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.viewer import graph
 from narrative_assets.viewer.charts import Bar, bars_svg
+from narrative_assets.viewer.report import _line, write_report
 
 
 def graph_of(source):
@@ -56,7 +57,7 @@ def test_show_writes_one_page_that_names_no_other_file(narrative, samples, tmp_p
 
 
 def test_the_report_has_its_funnel_and_links_to_pages_with_the_stored_rewards(copied):
-    store = Store.open(copied.home)
+    store = TableStore.open(copied.home)
     with store.connect() as connection:
         report = write_report(store, connection)
     sections = {each.name: each.values for each in report.sections}

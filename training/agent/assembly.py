@@ -22,7 +22,7 @@ from training.agent.turns import Learner, Policy
 if TYPE_CHECKING:
     import torch
 
-    from narrative_assets.generation.models.sampling import Model
+    from narrative_assets.llm.backends.sampling import Model
     from training.agent.policies.small import SmallPolicy
     from training.agent.server import Server
 

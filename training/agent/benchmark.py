@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from narrative_assets.engine.outcomes import wilson_interval
-from narrative_assets.pipeline.scoreboard import bootstrap_interval
-from narrative_assets.pipeline.work import Progress, silently
+from narrative_assets.evaluation.metrics import bootstrap_interval
+from narrative_assets.parallel import Progress, silently
 from training.agent.games.arcade import Arcade
 from training.agent.games.interface import Game
 from training.agent.playing import Player
 from training.agent.records import Records
-from training.runs import Sheet
+from training.runs import ResultTable
 
 
 class Standing(NamedTuple):
@@ -72,7 +72,7 @@ def standings(
     return found
 
 
-def sheet(found: Sequence[Standing]) -> Sheet:
+def sheet(found: Sequence[Standing]) -> ResultTable:
     def shown(value: float, low: float, high: float) -> str:
         return f"{value:.2f} [{low:.2f}, {high:.2f}]"
 
@@ -84,4 +84,4 @@ def sheet(found: Sequence[Standing]) -> Sheet:
         )
         for each in found
     )
-    return Sheet(("games", "played", "policy", "won", "score", "won, less random", "fallbacks"), tuple(rows))
+    return ResultTable(("games", "played", "policy", "won", "score", "won, less random", "fallbacks"), tuple(rows))

@@ -1,6 +1,6 @@
 """What a language model is told at a turn."""
 
-from narrative_assets.generation.prompts import Messages, turn
+from narrative_assets.llm.types import Messages, turn
 from training.agent.replies import Reply, written
 from training.agent.turns import Situation
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.episodes import ALTERNATIVES, EPISODE_STEPS, EPISODES
+from narrative_assets.store.table_store import TableStore
 from training.agent.prompts import described
 from training.agent.turns import Episode
 
@@ -13,7 +13,7 @@ from training.agent.turns import Episode
 class Records:
     """Gathers the rows of one part. Writing a part again replaces it, so a resumed run records nothing twice."""
 
-    def __init__(self, store: Store, run_id: str) -> None:
+    def __init__(self, store: TableStore, run_id: str) -> None:
         self._store, self._run_id = store, run_id
         self._rows: tuple[list[dict[str, Any]], ...] = ([], [], [])
 

@@ -7,10 +7,10 @@ from typing import Any
 import httpx
 import openai
 
-from narrative_assets.generation.models.chat import Dialect
-from narrative_assets.generation.models.endpoint import client_for, endpoint_for
-from narrative_assets.generation.models.exchange import Setback, Stop, Unanswered
-from narrative_assets.generation.settings import WriterSettings
+from narrative_assets.llm.backends.chat import Dialect
+from narrative_assets.llm.backends.endpoint import client_for, endpoint_for
+from narrative_assets.llm.errors import FatalError, RequestFailed, RetryableError
+from narrative_assets.settings import WriterSettings
 from training.agent.settings import AgentSettings
 
 _RETRIES = 3
@@ -34,7 +34,7 @@ class Server:
         failures = [each for each in results if isinstance(each, Exception)]
         self._blanks = self._blanks + 1 if len(failures) == len(results) else 0
         if failures and (not self._improvements.retries or self._blanks >= _MOST_BLANKS_IN_A_ROW):
-            raise Stop(f"{self.url} does not answer: {failures[0]}")
+            raise FatalError(f"{self.url} does not answer: {failures[0]}")
         return [each for each in results if not isinstance(each, Exception)]
 
     async def _post_all(self, path: str, bodies: Sequence[dict[str, Any]]) -> list[Any]:
@@ -46,20 +46,22 @@ class Server:
     async def _persist(self, client: openai.AsyncOpenAI, path: str, body: dict[str, Any]) -> Any:
         """The answer, or the last failure."""
         for tried in range(_RETRIES if self._improvements.retries else 0):
-            if not isinstance(result := await self._try(client, path, body), Setback):
+            if not isinstance(result := await self._try(client, path, body), RetryableError):
                 return result
             await asyncio.sleep(min(result.wait or self._policy.backoff * 2**tried, _LONGEST_WAIT))
         return await self._try(client, path, body)
 
-    async def _try(self, client: openai.AsyncOpenAI, path: str, body: dict[str, Any]) -> Any | Setback | Unanswered:
+    async def _try(
+        self, client: openai.AsyncOpenAI, path: str, body: dict[str, Any]
+    ) -> Any | RetryableError | RequestFailed:
         try:
             return (await client.post(path, body={"model": self.model, **body}, cast_to=httpx.Response)).json()
         except openai.APIStatusError as error:
             if error.status_code in (400, 422) and "logprobs" in error.response.text:
-                raise Stop(f"{self.url} refuses to give log-probabilities, which the agent needs.") from None
+                raise FatalError(f"{self.url} refuses to give log-probabilities, which the agent needs.") from None
             fault = self._dialect.fault(error.status_code, error.response.text, error.response.headers)
-            if isinstance(fault, Stop):
+            if isinstance(fault, FatalError):
                 raise fault from None
             return fault
         except (openai.APIConnectionError, httpx.HTTPError, ValueError) as error:
-            return Setback(self._endpoint.redact(str(error)))
+            return RetryableError(self._endpoint.redact(str(error)))

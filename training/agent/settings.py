@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from narrative_assets.generation.settings import origin
+from narrative_assets.settings import origin
 from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
 
 

@@ -9,17 +9,16 @@ from narrative_assets.duplicates.groups import group
 from narrative_assets.duplicates.minhash import Features, signature
 from narrative_assets.duplicates.structure import structure_features
 from narrative_assets.duplicates.text import passages, text_features
+from narrative_assets.evaluation import metrics
+from narrative_assets.evaluation.rollouts import evaluate
 from narrative_assets.generation.copying import known_runs, share_in_runs
-from narrative_assets.generation.settings import WriterSettings
-from narrative_assets.pipeline import scoreboard
-from narrative_assets.pipeline.evaluation import evaluate
-from narrative_assets.quality.rubric import SCORE_NAMES
 from narrative_assets.reading import read
+from narrative_assets.settings import SCORE_NAMES, WriterSettings
 from narrative_assets.store.schema.generation import EVALUATIONS
 from narrative_assets.storyworld.model import World
 from training.checkpoints import latest_of_each_stage, read_checkpoint
 from training.generator.examples import GeneratorRun, environment_of, gathered
-from training.runs import Results, Sheet
+from training.runs import Results, ResultTable
 
 _SCORES = (*SCORE_NAMES, "reward", "accepted")
 _COLLAPSE = ("duplicate_text", "duplicate_structure", "copied_worlds", "copied_passages", "copied_words")
@@ -47,20 +46,20 @@ def assess(run: GeneratorRun) -> Results:
     taught, columns, earlier = _Taught(gathered(run).drafts), {}, None
     for checkpoint in latest_of_each_stage(run.folder):
         name, stage = evaluation_of(run, checkpoint.path), checkpoint.metadata.stage
-        figures = [figure for figure in scoreboard.figures(run.store, name) if figure.metric in _SCORES]
-        figures += [scoreboard.gain(run.store, name, earlier)] if earlier else []
+        figures = [figure for figure in metrics.figures(run.store, name) if figure.metric in _SCORES]
+        figures += [metrics.gain(run.store, name, earlier)] if earlier else []
         collapse = taught.collapse(_worlds(run.store.read(EVALUATIONS, name, "reply")["reply"].to_list()))
         values = {figure.metric: figure.value for figure in figures if figure.value is not None} | collapse
         run.log(stage, checkpoint.step, {f"held_out/{metric}": value for metric, value in values.items()})
         run.annotate(checkpoint, {f"held_out/{metric}": value for metric, value in values.items()})
-        columns[stage] = {figure.metric: scoreboard.shown(figure) for figure in figures}
+        columns[stage] = {figure.metric: metrics.shown(figure) for figure in figures}
         columns[stage] |= {metric: f"{value:.2f}" for metric, value in collapse.items()}
         earlier = name
     rows = tuple(
-        (metric, *(column.get(metric, "-") for column in columns.values()), f"{scoreboard.TARGETS.get(metric, '')}")
+        (metric, *(column.get(metric, "-") for column in columns.values()), f"{metrics.TARGETS.get(metric, '')}")
         for metric in (*_SCORES, "gain", *_COLLAPSE)
     )
-    return {f"{run.settings.evaluation.configs} held-out configs": Sheet(("metric", *columns, "target"), rows)}
+    return {f"{run.settings.evaluation.configs} held-out configs": ResultTable(("metric", *columns, "target"), rows)}
 
 
 class _Taught:

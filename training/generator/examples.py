@@ -9,17 +9,18 @@ from typing import Any, TypeAlias
 import msgspec
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.evaluation.reward import prompt_row
+from narrative_assets.evaluation.rollouts import held_out_configs
 from narrative_assets.export import chats
 from narrative_assets.export.selection import Selection
 from narrative_assets.generation import procedural
 from narrative_assets.generation.catalogues import Catalogue
-from narrative_assets.generation.configs import Config
-from narrative_assets.generation.prompts import Messages, messages_for, turn
-from narrative_assets.pipeline.evaluation import held_out_configs
-from narrative_assets.pipeline.rewarding import prompt_row
-from narrative_assets.pipeline.work import in_chunks, silently
+from narrative_assets.generation.configs import Config, config_space
+from narrative_assets.generation.prompts import messages_for
+from narrative_assets.llm.types import Messages, turn
+from narrative_assets.parallel import in_chunks, silently
 from narrative_assets.store.files import write_bytes
-from narrative_assets.store.home import Store
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.drafts.compiler import parse_draft
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.storyworld.model import content_id
@@ -44,7 +45,7 @@ class Examples(msgspec.Struct, frozen=True):
         return [conversation[-1]["content"] for conversation in self.conversations]
 
 
-def environment_of(run: GeneratorRun) -> Store:
+def environment_of(run: GeneratorRun) -> TableStore:
     """The run's store, but with the configs of `[environment]`."""
     ranges = msgspec.structs.asdict(run.settings.environment)
     del ranges["num_examples"]
@@ -55,7 +56,7 @@ def environment_of(run: GeneratorRun) -> Store:
 
 def gather(run: GeneratorRun) -> Examples:
     settings, store = run.settings, environment_of(run)
-    space, seed = store.config_space(), store.settings.seed
+    space, seed = config_space(store), store.settings.seed
     held_out = {
         messages_for(config)[-1]["content"] for config in held_out_configs(space, seed, settings.evaluation.configs)
     }

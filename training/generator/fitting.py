@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.models.sampling import Model
+from narrative_assets.llm.backends.sampling import Model
 from training import language_models
 from training.checkpoints import latest_of_each_stage
 from training.generator import network

@@ -14,7 +14,7 @@ import transformers
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from narrative_assets.generation.prompts import Messages
+from narrative_assets.llm.types import Messages
 from training.generator.settings import Scratch
 
 _PROSE = re.compile(r'"(?:text|about|title|name)":"((?:[^"\\]|\\.)*)"')

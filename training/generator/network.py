@@ -7,8 +7,9 @@ import msgspec
 import torch
 import transformers
 
-from narrative_assets.generation.models.sampling import Model
-from narrative_assets.pipeline.writers import HABITS_FILE, Habits
+from narrative_assets.generation.configs import config_space
+from narrative_assets.generation.writers.registry import GENERATION_DEFAULTS_FILE, GenerationDefaults
+from narrative_assets.llm.backends.sampling import Model
 from training import language_models
 from training.generator.examples import Examples, GeneratorRun, environment_of
 from training.generator.settings import GeneratorSettings
@@ -43,10 +44,10 @@ def save(model: Model, settings: GeneratorSettings, folder: Path) -> None:
 
 def label(settings: GeneratorSettings, folder: Path) -> None:
     """Tell the local writer how to ask this model. The libraries' blank model card goes."""
-    habits = Habits(
+    habits = GenerationDefaults(
         structured=False, temperature=settings.training.temperature, repairs=None if settings.base_model else 0
     )
-    (folder / HABITS_FILE).write_bytes(msgspec.json.encode(habits))
+    (folder / GENERATION_DEFAULTS_FILE).write_bytes(msgspec.json.encode(habits))
     (folder / "README.md").unlink(missing_ok=True)
 
 
@@ -54,7 +55,7 @@ def _from_scratch(run: GeneratorRun, examples: Examples) -> Model:
     shape, sample = run.settings.scratch, examples.conversations[:_DRAFTS_FOR_VOCABULARY]
     texts = [message["content"] for conversation in sample for message in conversation[1:]]
     names = {member["name"] for each in sample for member in msgspec.json.decode(each[-1]["content"])["cast"]}
-    themes = environment_of(run).config_space().catalogue.themes
+    themes = config_space(environment_of(run)).catalogue.themes
     tokenizer = train_tokenizer(texts, [*names, *themes], shape.vocabulary)
     config: Any = transformers.LlamaConfig(
         vocab_size=len(tokenizer),

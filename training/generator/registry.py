@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from narrative_assets.pipeline import scoreboard
-from narrative_assets.pipeline.writers import default_generator, make_default
+from narrative_assets.evaluation import metrics
+from narrative_assets.generation.writers.registry import default_generator, make_default
 from training.checkpoints import latest_of_each_stage, whole_folder
 from training.generator.assessment import evaluation_of
 from training.generator.examples import GeneratorRun
@@ -25,13 +25,13 @@ def register(run: GeneratorRun) -> Results:
 
 def _contest(run: GeneratorRun, challenger: Path) -> str:
     holder, own = default_generator(run.store), evaluation_of(run, challenger)
-    if not any(figure.value for figure in scoreboard.figures(run.store, own) if figure.metric == "accepted"):
+    if not any(figure.value for figure in metrics.figures(run.store, own) if figure.metric == "accepted"):
         return "unchanged: this checkpoint wrote no accepted world"
     if holder is None or holder == challenger:
         make_default(run.store, challenger)
         return "this checkpoint, which had no rival"
-    gain = scoreboard.gain(run.store, own, evaluation_of(run, holder))
-    outcome = f"its reward less that of {holder.parent.name} is {scoreboard.shown(gain)}"
+    gain = metrics.gain(run.store, own, evaluation_of(run, holder))
+    outcome = f"its reward less that of {holder.parent.name} is {metrics.shown(gain)}"
     if gain.low is None or gain.low <= 0:
         return f"unchanged: {outcome}"
     make_default(run.store, challenger)

@@ -11,9 +11,9 @@ import torch
 import trl
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.models.sampling import Model, continuations, nucleus
-from narrative_assets.generation.prompts import Messages
-from narrative_assets.pipeline.rewarding import verdicts
+from narrative_assets.evaluation.reward import verdicts
+from narrative_assets.llm.backends.sampling import Model, continuations, nucleus
+from narrative_assets.llm.types import Messages
 from training.devices import set_up
 from training.generator import fitting
 from training.generator.examples import GeneratorRun, gathered

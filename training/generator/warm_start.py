@@ -10,8 +10,8 @@ import transformers
 import trl
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.models.sampling import Model
-from narrative_assets.generation.prompts import Messages
+from narrative_assets.llm.backends.sampling import Model
+from narrative_assets.llm.types import Messages
 from training.devices import set_up
 from training.generator import fitting
 from training.generator.examples import GeneratorRun, gathered

@@ -11,8 +11,8 @@ import msgspec
 import polars as pl
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.training import TRAINING_METRICS
+from narrative_assets.store.table_store import TableStore
 from training.generator.examples import GeneratorRun
 from training.generator.settings import GeneratorSettings
 from training.runs import Run, read_record
@@ -71,7 +71,7 @@ def _end_with_parent() -> None:
 def _work(root: str, folder: str, module: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     record = read_record(Path(folder))
-    run = Run(Store.open(Path(root)), record, msgspec.convert(record.config, GeneratorSettings))
+    run = Run(TableStore.open(Path(root)), record, msgspec.convert(record.config, GeneratorSettings))
     try:
         with run.recording():
             _train_here(run, module)

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from training.runs import Sheet
+from training.runs import ResultTable
 from training.shakespeare import emergence
 from training.shakespeare.corruption import corrupt
 from training.shakespeare.statistics import Statistics, runs_of
@@ -70,6 +70,6 @@ class Examination:
         return corrupt(self._clean, rates, edits, self._statistics.nothing, length)
 
 
-def sheet(figures: Mapping[str, Mapping[str, float]]) -> Sheet:
+def sheet(figures: Mapping[str, Mapping[str, float]]) -> ResultTable:
     rows = ((name, *(f"{own[key]:.1%}" if key in own else "-" for key in _TITLES)) for name, own in figures.items())
-    return Sheet(("", *_TITLES.values()), tuple(rows))
+    return ResultTable(("", *_TITLES.values()), tuple(rows))

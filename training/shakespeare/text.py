@@ -12,10 +12,10 @@ import polars as pl
 from narrative_assets.duplicates.text import passages
 from narrative_assets.errors import NarrativeError
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
-from narrative_assets.pipeline.work import silently
+from narrative_assets.parallel import silently
 from narrative_assets.reading import load
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.worlds import DOCUMENTS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.decoding import decode_text, read_file
 from narrative_assets.storyworld.diagnostics import StoryworldError
 
@@ -62,7 +62,7 @@ def split(text: str) -> tuple[str, str]:
     return text[:cut], text[cut:]
 
 
-def fetch(source: str, store: Store) -> str:
+def fetch(source: str, store: TableStore) -> str:
     text, name = (read_text(source), source) if source else ("".join(_prose(store)), "The corpus's train split")
     if len(text) < _SHORTEST:
         remedy = "Give a longer text." if source else "Build more with `narrative run`, or set text to a file."
@@ -94,7 +94,7 @@ def _download(url: str) -> bytes:
     return bytes(data)
 
 
-def _prose(store: Store) -> Iterator[str]:
+def _prose(store: TableStore) -> Iterator[str]:
     """Each passage once, or the held-out tenth would be made of passages that were trained on."""
     seen: set[str] = set()
     length = 0

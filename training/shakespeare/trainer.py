@@ -5,7 +5,7 @@ from pathlib import Path
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.files import write_bytes
 from narrative_assets.storyworld.model import content_id
-from training.runs import Results, Run, Sheet
+from training.runs import Results, ResultTable, Run
 from training.shakespeare.curriculum import PHASES
 from training.shakespeare.settings import PRESETS, ShakespeareSettings
 from training.shakespeare.text import TEXT_FILE, fetch, split
@@ -81,7 +81,7 @@ def _samples(samples: dict[int, tuple[str, str]]) -> Results:
         )
         for phase, texts in sorted(samples.items())
     )
-    return {"samples": Sheet(("phase", "corruption", "given", "written"), tuple(rows))}
+    return {"samples": ResultTable(("phase", "corruption", "given", "written"), tuple(rows))}
 
 
 TRAINER = Trainer(

@@ -1,6 +1,6 @@
 """What was asked for, and what the writers answered."""
 
-from narrative_assets.quality.rubric import SCORE_NAMES
+from narrative_assets.settings import SCORE_NAMES
 from narrative_assets.store.table import BATCH, CONFIG_ID, Column, Table
 
 CONFIGS = Table(

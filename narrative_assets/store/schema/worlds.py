@@ -1,6 +1,6 @@
 """The judged worlds, and what the judge found in them."""
 
-from narrative_assets.quality.rubric import SCORE_NAMES
+from narrative_assets.settings import SCORE_NAMES
 from narrative_assets.store.table import BATCH, CONFIG_ID, WORLD_ID, Column, Table
 
 WORLDS = Table(

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import joblib
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline.work import Progress, silently
-from narrative_assets.store.home import Store
+from narrative_assets.parallel import Progress, silently
+from narrative_assets.store.table_store import TableStore
 from training.agent.games import storyworlds
 from training.agent.games.challenges import LEVELS, built_game
 from training.agent.games.interface import Game
@@ -19,7 +19,7 @@ from training.agent.settings import Games
 Arcade: TypeAlias = dict[str, dict[str, list[Game]]]
 
 
-def arcade(store: Store, settings: Games, held_out: bool, progress: Progress = silently) -> Arcade:
+def arcade(store: TableStore, settings: Games, held_out: bool, progress: Progress = silently) -> Arcade:
     games: Arcade = {kind: {} for kind in settings.weights}
     for game in (*_stories(store, settings, held_out), *_challenges(store, settings, held_out, progress)):
         games[game.kind].setdefault(game.level, []).append(game)
@@ -30,7 +30,7 @@ def needs_textworld(settings: Games) -> bool:
     return bool(settings.weights.keys() & LEVELS.keys())
 
 
-def _stories(store: Store, settings: Games, held_out: bool) -> list[Game]:
+def _stories(store: TableStore, settings: Games, held_out: bool) -> list[Game]:
     if not settings.storyworld:
         return []
     most = settings.held_out_worlds if held_out else settings.training_worlds
@@ -42,7 +42,7 @@ def _stories(store: Store, settings: Games, held_out: bool) -> list[Game]:
     return sorted(games, key=lambda game: storyworlds.LEVELS.index(game.level))
 
 
-def _challenges(store: Store, settings: Games, held_out: bool, progress: Progress) -> list[Game]:
+def _challenges(store: TableStore, settings: Games, held_out: bool, progress: Progress) -> list[Game]:
     cache = Path(os.environ.get("NARRATIVE_GAMES") or store.root / "games").expanduser()
     count, more = (settings.held_out_games, 2) if held_out else (settings.training_games, 2.5)
     wanted = [

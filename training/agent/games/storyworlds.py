@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from narrative_assets.engine.game import Game as Play
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
-from narrative_assets.pipeline.work import silently
+from narrative_assets.parallel import silently
 from narrative_assets.reading import load
-from narrative_assets.store.home import Store
 from narrative_assets.store.schema.worlds import DOCUMENTS, ENDINGS
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.scripts import plain_text
 from training.agent.games.interface import IMPOSSIBLE, View
 
@@ -64,7 +64,7 @@ class StoryGame:
         return self._view
 
 
-def story_games(store: Store, held_out: bool, most_worlds: int) -> Iterator[StoryGame]:
+def story_games(store: TableStore, held_out: bool, most_worlds: int) -> Iterator[StoryGame]:
     """One for each ending of the accepted worlds of the train split, or else of the other splits."""
     selection = Selection(where=f"split {'<>' if held_out else '='} 'train'")
     for batch, selected in selected_worlds(store, selection, silently):

@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from narrative_assets.generation.models.exchange import Stop
+from narrative_assets.llm.errors import FatalError
 from training.agent.games.interface import Game
 from training.agent.prompts import messages_for
 from training.agent.server import Server
@@ -42,9 +42,11 @@ class EndpointPolicy:
             ]
             text = text.encode(errors="replace").decode()
         except (KeyError, IndexError, TypeError, AttributeError):
-            raise Stop(f"The answer of {self._server.url} is no chat completion. Check policy.base_url.") from None
+            raise FatalError(
+                f"The answer of {self._server.url} is no chat completion. Check policy.base_url."
+            ) from None
         if text and not entropies:
-            raise Stop(
+            raise FatalError(
                 f"{self._server.url} gives no log-probabilities, so confidence cannot be measured. "
                 "Use a server that does, such as vLLM or llama-server, or set policy.kind=local."
             )

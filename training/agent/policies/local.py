@@ -8,7 +8,7 @@ import llguidance
 import torch
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.models.sampling import Model, Row, decode, draw_token
+from narrative_assets.llm.backends.sampling import Model, Row, decode, draw_token
 from training.agent.games.interface import Game
 from training.agent.prompts import messages_for
 from training.agent.replies import Reply, written

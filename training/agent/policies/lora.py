@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from narrative_assets.generation.models.sampling import Model
+from narrative_assets.llm.backends.sampling import Model
 from training.agent.prompts import messages_for
 from training.agent.settings import Learning
 from training.agent.turns import Turn

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from narrative_assets.generation.models.exchange import Stop
+from narrative_assets.llm.errors import FatalError
 from training.agent.server import Server
 
 
@@ -23,7 +23,7 @@ class EndpointScorer:
                 "/completions", [{"prompt": some, "max_tokens": 1, "echo": True, "logprobs": 0}]
             )
             if not answers:
-                raise Stop(f"{self._server.url} did not score a prediction. Run again to go on.")
+                raise FatalError(f"{self._server.url} did not score a prediction. Run again to go on.")
             found += [self._read(answers[0], place, prompt, len(outcome)) for place, prompt in enumerate(some)]
         return found
 
@@ -33,7 +33,7 @@ class EndpointScorer:
             tokens = zip(echoed["text_offset"], echoed["token_logprobs"], strict=True)
             return math.exp(-fmean(odds for offset, odds in tokens if len(prompt) - length <= offset < len(prompt)))
         except (KeyError, TypeError, ValueError):
-            raise Stop(
+            raise FatalError(
                 f"{self._server.url} gives no log-probabilities of a prompt, which VR-CLI needs. "
                 "Use a server that obeys `echo`, such as vLLM, or set rewards.scorer=local."
             ) from None

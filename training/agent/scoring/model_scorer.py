@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from narrative_assets.generation.models.sampling import Model
+from narrative_assets.llm.backends.sampling import Model
 
 
 class ModelScorer:

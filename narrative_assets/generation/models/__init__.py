@@ -1,1 +1,0 @@
-"""Asking a model: servers, checkpoints, retries, the journal of replies and the cap on spending."""

@@ -1,0 +1,1 @@
+"""The Writer protocol, and the writers that implement it."""

@@ -1,0 +1,193 @@
+"""Batched decoding with torch. It is imported only when there is something to write.
+
+`generate` would not do: here each reply has its own seed, limit and grammar, is handed over the moment it ends, and
+then leaves the batch.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import llguidance
+import llguidance.hf
+import torch
+import transformers
+
+from narrative_assets.llm.errors import FatalError, RequestFailed
+from narrative_assets.llm.types import Reply, Request, cut_off
+
+_TEMPERATURE = 0.8
+# Tokens less likely than this share of the likeliest are never drawn: one of them can derail a small model.
+_MIN_P = 0.05
+# Held to compact JSON, a small model writes empty strings; with free whitespace it may never stop.
+_JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Any
+    tokenizer: Any
+
+    @cached_property
+    def ends(self) -> list[int]:
+        listed = self.network.generation_config.eos_token_id
+        ends = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
+        return list(dict.fromkeys(token for token in ends if token is not None))
+
+    @cached_property
+    def vocabulary(self) -> llguidance.LLTokenizer:
+        size = max(self.network.config.get_text_config().vocab_size, len(self.tokenizer))
+        return llguidance.hf.from_tokenizer(self.tokenizer, size, self.ends)
+
+    def prompt(self, messages: Sequence[Any]) -> list[int]:
+        text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def room(self, prompt: list[int], limit: int) -> int:
+        context = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+        return min(limit, context - len(prompt)) if context else limit
+
+
+@dataclass
+class Row:
+    index: int
+    prompt: list[int]
+    room: int
+    grammar: llguidance.LLMatcher | None = None
+    written: list[int] = field(default_factory=list)
+
+
+@lru_cache(maxsize=1)
+def load(name: str, fingerprint: str) -> Model:
+    """`fingerprint` tells new weights in a folder from those that are loaded. A LoRA adapter brings its base model."""
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    place = str(Path(name).expanduser()) if name.startswith("~") else name
+    transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        dtype = torch.float32 if device.type == "cpu" else "auto"
+        network: Any = transformers.AutoModelForCausalLM.from_pretrained(place, dtype=dtype)
+        own_tokenizer = not Path(place).is_dir() or (Path(place) / "tokenizer_config.json").exists()
+        tokenizer: Any = transformers.AutoTokenizer.from_pretrained(place if own_tokenizer else network.name_or_path)
+    except (OSError, ValueError, ImportError) as error:
+        raise FatalError(f"Cannot load the model {name}: {str(error).strip().splitlines()[0]}") from error
+    if not tokenizer.chat_template:
+        raise FatalError(f"The model {name} has no chat template. Use an instruction-tuned one.")
+    return Model(network.to(device).eval(), tokenizer)
+
+
+def sample(
+    model: Model, requests: Sequence[Request], temperature: float | None, closed: threading.Event
+) -> Iterator[tuple[int, Reply | RequestFailed]]:
+    """The number of each request and its reply, in the order in which they end."""
+    rows = [_row(model, index, request) for index, request in enumerate(requests)]
+    for row in rows:
+        if row.room <= 0:
+            yield row.index, RequestFailed(f"the prompt of {len(row.prompt):,} tokens fills the model's context")
+    randoms = [torch.Generator().manual_seed(request.seed) for request in requests]
+    heat = _TEMPERATURE if temperature is None else temperature
+
+    def draw(live: list[Row], logits: torch.Tensor) -> list[int]:
+        return [draw_token(row, own, heat, randoms[row.index]) for row, own in zip(live, logits.cpu(), strict=True)]
+
+    try:
+        for row, ended in decode(model, [row for row in rows if row.room > 0], draw, closed):
+            yield row.index, _reply(model, row, requests[row.index].max_tokens, ended)
+    except torch.OutOfMemoryError as error:
+        raise FatalError(f"{len(rows)} replies at once do not fit in memory. Lower --concurrency.") from error
+
+
+def continuations(
+    model: Model, prompts: Sequence[list[int]], limit: int, draw: Callable[[torch.Tensor], torch.Tensor]
+) -> list[list[int]]:
+    """The tokens that follow each prompt, for a trainer. `draw` gives a token for each row of logits."""
+    rows = [Row(index, prompt, model.room(prompt, limit)) for index, prompt in enumerate(prompts)]
+    ended = decode(model, rows, lambda _, logits: draw(logits).tolist())
+    return [row.written for row, _ in sorted(ended, key=lambda pair: pair[0].index)]
+
+
+def nucleus(odds: torch.Tensor, top_p: float) -> torch.Tensor:
+    """A token for each row, from the likeliest that together have `top_p` of its odds.
+
+    Sorting the vocabulary costs a small model more than its forward pass, so a token outside is drawn again instead.
+    """
+    tokens, undecided = torch.zeros(len(odds), dtype=torch.long, device=odds.device), torch.arange(len(odds))
+    while len(undecided):
+        totals = odds.cumsum(-1)
+        drawn = torch.searchsorted(totals, torch.rand_like(totals[:, -1:]) * totals[:, -1:], right=True)
+        drawn = drawn.clamp(max=odds.shape[1] - 1)
+        tokens[undecided] = drawn[:, 0]
+        outside = (odds * (odds > odds.gather(1, drawn))).sum(-1) >= top_p
+        odds, undecided = odds[outside], undecided[outside.cpu()]
+    return tokens
+
+
+def _row(model: Model, index: int, request: Request) -> Row:
+    prompt, grammar = model.prompt(request.messages), None
+    if request.schema is not None:
+        rules = llguidance.LLMatcher.grammar_from_json_schema(request.schema, overrides=_JSON_STYLE)
+        grammar = llguidance.LLMatcher(model.vocabulary, rules)
+    return Row(index, prompt, model.room(prompt, request.max_tokens), grammar)
+
+
+@torch.inference_mode()
+def decode(
+    model: Model,
+    rows: list[Row],
+    draw: Callable[[list[Row], torch.Tensor], list[int]],
+    closed: threading.Event | None = None,
+) -> Iterator[tuple[Row, bool]]:
+    """Each row as it leaves the batch, and whether it came to an end of its own."""
+    device, width = model.network.device, max((len(row.prompt) for row in rows), default=0)
+    tokens = torch.tensor([[0] * (width - len(row.prompt)) + row.prompt for row in rows], device=device)
+    mask = torch.tensor([[0] * (width - len(row.prompt)) + [1] * len(row.prompt) for row in rows], device=device)
+    cache = None
+    if len(rows) > 1 and width > 1 and all(row.prompt == rows[0].prompt for row in rows):
+        cache = model.network(tokens[:1, :-1], use_cache=True, logits_to_keep=1).cache
+        cache.reorder_cache(tokens.new_zeros(len(rows)))
+        tokens = tokens[:, -1:]
+    while rows and not (closed and closed.is_set()):
+        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        output = model.network(
+            tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
+        )
+        cache, going = output.cache, []
+        for place, (row, token) in enumerate(zip(rows, draw(rows, output.logits[:, -1].float()), strict=True)):
+            row.written.append(token)
+            ended = row.written[-1] in model.ends or (row.grammar is not None and row.grammar.is_stopped())
+            if ended or len(row.written) >= row.room:
+                yield row, ended
+            else:
+                going.append(place)
+        if going and len(going) < len(rows):
+            kept = torch.tensor(going, device=device)
+            cache.reorder_cache(kept)
+            mask = mask[kept]
+        rows = [rows[place] for place in going]
+        tokens = torch.tensor([row.written[-1:] for row in rows], device=device)
+        mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+
+
+def draw_token(row: Row, logits: torch.Tensor, temperature: float, random: torch.Generator) -> int:
+    if row.grammar is not None:
+        allowed = torch.frombuffer(bytearray(row.grammar.compute_logit_bias()), dtype=torch.uint8)
+        logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
+    if temperature == 0:
+        token = int(logits.argmax())
+    else:
+        odds = ((logits - logits.max()) / temperature).exp()
+        likely = (odds >= _MIN_P).nonzero()[:, 0]
+        token = int(likely[torch.multinomial(odds[likely], 1, generator=random)])
+    if row.grammar is not None and not row.grammar.consume_token(token):
+        raise FatalError(
+            f"The model cannot be held to the schema ({row.grammar.get_error()[:200]}). Set structured = false."
+        )
+    return token
+
+
+def _reply(model: Model, row: Row, limit: int, ended: bool) -> Reply:
+    text = model.tokenizer.decode(row.written, skip_special_tokens=True)
+    error = None if ended else cut_off(limit)
+    return Reply("ok" if ended else "truncated", text, limit, error, len(row.prompt), len(row.written))

@@ -1,0 +1,115 @@
+"""Keeps each reply from the moment it arrives: first as a line of a journal, then as a row of `requests`."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import polars as pl
+from msgspec import Struct
+
+from narrative_assets.llm.errors import FatalError
+from narrative_assets.store.schema.generation import REQUESTS
+from narrative_assets.store.table_store import TableStore
+
+
+class CachedReply(Struct, frozen=True):
+    """A row of `requests`."""
+
+    batch: str
+    request_id: str
+    max_tokens: int
+    generation_id: str
+    config_id: int
+    model: str
+    passage: str | None
+    status: str
+    error: str | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cost: float | None
+    received: float
+    reply: str
+
+    def fits(self, limit: int) -> bool:
+        if self.status == "truncated":
+            return self.max_tokens == limit
+        return self.max_tokens <= limit or (self.completion_tokens is not None and self.completion_tokens <= limit)
+
+
+class ReplyCache:
+    """The replies of one batch. Whoever holds it holds the batch's lock, so the file has one writer.
+
+    An `exact` one gives only replies that could have come under the limit that is asked for, as a measurement needs.
+    """
+
+    def __init__(self, part: str, path: Path, entries: list[CachedReply], exact: bool) -> None:
+        self.part, self.path, self._exact = part, path, exact
+        self._by_request: dict[str, list[CachedReply]] = defaultdict(list)
+        self._by_attempt: dict[str, list[CachedReply]] = defaultdict(list)
+        for entry in entries:
+            self._index(entry)
+
+    def find(self, request_id: str, max_tokens: int) -> CachedReply | None:
+        """The stored reply, unless it was cut off at a lower limit than this."""
+        entries = self._by_request.get(request_id, [])
+        if self._exact:
+            return next((entry for entry in entries if entry.fits(max_tokens)), None)
+        entry = entries[-1] if entries else None
+        return None if entry and entry.status == "truncated" and entry.max_tokens < max_tokens else entry
+
+    def bought_for(self, generation_id: str) -> list[CachedReply]:
+        return self._by_attempt.get(generation_id, [])
+
+    async def append(self, entry: CachedReply) -> None:
+        """The line is in the file before anything else runs. Only the wait for the disk lets other work go on."""
+        try:
+            with self.path.open("ab") as file:
+                # The newline comes first, so that a line torn by a full disk cannot spoil the next.
+                file.write(b"\n" + msgspec.json.encode(entry))
+            self._index(entry)
+            await asyncio.to_thread(self._sync)
+        except OSError as error:
+            raise FatalError(f"Cannot keep replies in {self.path}: {error.strerror}. No more are asked for.") from error
+
+    def _sync(self) -> None:
+        with self.path.open("ab") as file:
+            os.fsync(file.fileno())
+
+    def _index(self, entry: CachedReply) -> None:
+        self._by_request[entry.request_id].append(entry)
+        self._by_attempt[entry.generation_id].append(entry)
+
+
+@contextmanager
+def open_cache(store: TableStore, part: str, *, exact: bool = False) -> Iterator[ReplyCache]:
+    path = store.root / "journal" / f"{part}.jsonl"
+    try:
+        path.parent.mkdir(exist_ok=True)
+    except OSError as error:
+        raise FatalError(f"Cannot keep replies in {path.parent}: {error.strerror}.") from error
+    _fold(store, part, path)
+    try:
+        yield ReplyCache(part, path, msgspec.convert(store.read(REQUESTS, part).to_dicts(), list[CachedReply]), exact)
+    finally:
+        _fold(store, part, path)
+
+
+def _fold(store: TableStore, part: str, path: Path) -> None:
+    """Move the journal into the table. If a run dies before the file is gone, the next one finds nothing new in it."""
+    if path.exists():
+        rows = pl.concat([store.read(REQUESTS, part), REQUESTS.frame(map(msgspec.structs.asdict, _whole_lines(path)))])
+        store.write(REQUESTS, part, rows.unique(["request_id", "max_tokens"], keep="first", maintain_order=True))
+        path.unlink()
+
+
+def _whole_lines(path: Path) -> Iterator[CachedReply]:
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                yield msgspec.json.decode(line, type=CachedReply)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue  # Torn by a crash. Its request counts as unanswered, and is sent again.

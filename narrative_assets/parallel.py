@@ -1,0 +1,53 @@
+"""Spreading a stage's work over the cores, and telling how far it has come."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias, TypeVar
+
+import joblib
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Called with the number of items done and the number in all.
+Progress: TypeAlias = Callable[[int, int], None]
+
+_CHUNK = 20
+# Starting the workers takes about as long as this many worlds do.
+_WORTH_WORKERS = 60
+
+
+def silently(done: int, total: int) -> None:
+    """Progress that nobody watches."""
+
+
+def in_chunks(
+    function: Callable[[Sequence[T]], R], items: Sequence[T], workers: int, progress: Progress
+) -> Iterator[R]:
+    """The function's result for each chunk of the items, in order. `workers` 0 means one process for each core."""
+    chunks = [items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK)]
+    jobs = 1 if len(items) < _WORTH_WORKERS else workers or -1
+    calls = (joblib.delayed(_uncollected)(function, chunk) for chunk in chunks)
+    results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(calls)
+    progress(0, len(items))
+    for count, result in enumerate(results, 1):
+        progress(min(count * _CHUNK, len(items)), len(items))
+        yield result
+
+
+def _uncollected(function: Callable[[Sequence[T]], R], chunk: Sequence[T]) -> R:
+    with collector_paused():
+        return function(chunk)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Reading and judging make many objects and no cycles, so the collector's passes over them only cost time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

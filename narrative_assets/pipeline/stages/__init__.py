@@ -1,0 +1,1 @@
+"""One module for each stage. `pipeline.graph` puts them in order."""

@@ -1,0 +1,48 @@
+"""Gives every playable world of a batch, rejected ones too, its signatures and its size in tokens."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from narrative_assets.duplicates.minhash import Features, signature
+from narrative_assets.duplicates.structure import structure_features
+from narrative_assets.duplicates.text import passages, text_features
+from narrative_assets.duplicates.tokens import estimate_tokens
+from narrative_assets.parallel import Progress, silently
+from narrative_assets.pipeline.per_world import Handover, PerWorld, Playable
+from narrative_assets.store.incremental import Frames, IncrementalTables
+from narrative_assets.store.schema.corpus import SIGNATURES
+from narrative_assets.store.table_store import TableStore
+
+# Raise this when a row can change, so that stores never compare signatures of two kinds.
+SIGNATURES_VERSION = 1
+STAGE = IncrementalTables("signatures", (SIGNATURES,))
+
+
+def sign_batch(store: TableStore, batch: str, progress: Progress = silently, handover: Handover | None = None) -> int:
+    """Gives the number of worlds signed."""
+    return signing().update(store, batch, progress, handover)
+
+
+def signing() -> PerWorld:
+    return PerWorld(STAGE, str(SIGNATURES_VERSION), _rows)
+
+
+def _rows(worlds: Sequence[Playable]) -> Frames:
+    return {SIGNATURES: SIGNATURES.frame(map(_row, worlds))}
+
+
+def _row(playable: Playable) -> dict[str, Any]:
+    name, document, world, _ = playable
+    texts = [text for text in passages(world) if text]
+    return {
+        "world_id": name,
+        "tokens": estimate_tokens(document),
+        "text_tokens": estimate_tokens("\n".join(texts)),
+        "text_minhash": _bands(text_features(texts)),
+        "structure_minhash": _bands(structure_features(world)),
+    }
+
+
+def _bands(features: Features) -> list[int] | None:
+    bands = signature(features)
+    return None if bands is None else list(bands.tolist())

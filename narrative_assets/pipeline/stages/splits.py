@@ -1,0 +1,108 @@
+"""Groups the duplicates of all batches, and puts each world in train, validation or test."""
+
+import numpy as np
+import polars as pl
+
+from narrative_assets.duplicates.groups import THRESHOLD, Rows, group, similarities
+from narrative_assets.duplicates.minhash import BANDS
+from narrative_assets.duplicates.splits import families, settle
+from narrative_assets.parallel import Progress, silently
+from narrative_assets.pipeline.stages.minhash import sign_batch
+from narrative_assets.store.files import write_bytes
+from narrative_assets.store.schema.corpus import SIGNATURES, SPLITS, WHOLE
+from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.worlds import ORIGINS, WORLDS
+from narrative_assets.store.table_store import TableStore
+from narrative_assets.storyworld.model import content_id
+
+# Raise this when the groups can change, so that stores find them again. Worlds keep their splits.
+GROUPING_VERSION = 1
+SPLITS_RECORD = "state/splits"
+
+
+def split_corpus(store: TableStore, progress: Progress = silently) -> int:
+    """Gives the number of worlds grouped: all of them, or 0 if no batch has changed."""
+    with store.lock("splits"):
+        batches = store.parts(WORLDS)
+        # A split is for good, so none is given before the world's duplicates can be found.
+        for batch in batches:
+            sign_batch(store, batch, progress)
+        inputs = _inputs(store, batches)
+        if _is_recorded(store, inputs):
+            return 0
+        rows = _split(store, batches) if batches else SPLITS.frame()
+        store.write(SPLITS, WHOLE, rows)
+        write_bytes(store.root / SPLITS_RECORD, _stamp(store, inputs))
+    return rows.height
+
+
+def splits_are_current(store: TableStore) -> bool:
+    return _is_recorded(store, _inputs(store, store.parts(WORLDS)))
+
+
+def _inputs(store: TableStore, batches: list[str]) -> str:
+    sums = [store.checksum(table, batch) for batch in batches for table in (WORLDS, ORIGINS, SIGNATURES)]
+    return content_id(f"{GROUPING_VERSION} {THRESHOLD} {sums}".encode())
+
+
+def _is_recorded(store: TableStore, inputs: str) -> bool:
+    return (store.root / SPLITS_RECORD).exists() and (store.root / SPLITS_RECORD).read_bytes() == _stamp(store, inputs)
+
+
+def _stamp(store: TableStore, inputs: str) -> bytes:
+    return f"{inputs} {store.checksum(SPLITS, WHOLE)}".encode()
+
+
+def _split(store: TableStore, batches: list[str]) -> pl.DataFrame:
+    judged = pl.concat([_judged(store, batch) for batch in batches])
+    # A world that stands in two batches is one row here. In this order, a group's first row has its least id.
+    ids = judged["world_id"].unique().sort().rechunk()
+    worlds = ids.to_frame().with_row_index("row")
+    configs = pl.concat([_configs(store, batch) for batch in batches]).join(worlds, on="world_id")
+
+    groupings = []
+    for kind in ("text", "structure"):
+        firsts, columns = _groups(store, batches, ids, kind)
+        groupings.append(firsts)
+        worlds = worlds.join(columns, on="row", how="left", maintain_order="left")
+    worlds = worlds.with_columns(family=ids.gather(families(groupings, configs)))
+
+    earlier = store.read(SPLITS, WHOLE, "world_id", "split").unique("world_id").rename({"split": "earlier"})
+    known = worlds.select("world_id", "family")
+    for facts in (earlier, configs.group_by("world_id").agg(pl.col("config_id").min())):
+        known = known.join(facts, on="world_id", how="left", maintain_order="left")
+    return judged.join(worlds.drop("row").with_columns(settle(known)), on="world_id", maintain_order="left")
+
+
+def _judged(store: TableStore, batch: str) -> pl.DataFrame:
+    """Without the worlds that a run beside this one has judged and not yet signed."""
+    signed = store.read(SIGNATURES, batch, "world_id")["world_id"].to_list()
+    return store.read(WORLDS, batch, "batch", "world_id", where=~pl.col("playable") | pl.col("world_id").is_in(signed))
+
+
+def _configs(store: TableStore, batch: str) -> pl.DataFrame:
+    """By way of `origins`, because two configs can be answered with the same world."""
+    attempts = store.read(GENERATIONS, batch, "generation_id", "config_id").drop_nulls()
+    return store.read(ORIGINS, batch).join(attempts, on="generation_id").select("world_id", "config_id")
+
+
+def _groups(store: TableStore, batches: list[str], ids: pl.Series, kind: str) -> tuple[Rows, pl.DataFrame]:
+    """The first row of each world's group, and the columns of the worlds that have a signature of this kind."""
+    column = f"{kind}_minhash"
+    signatures, present = np.zeros((len(ids), BANDS), np.int64), np.zeros(len(ids), bool)
+    for batch in batches:
+        part = store.read(SIGNATURES, batch, "world_id", column).drop_nulls()
+        places = ids.search_sorted(part["world_id"]).to_numpy()
+        inside = np.flatnonzero(places < len(ids))
+        listed = inside[(ids.gather(places[inside]) == part["world_id"].gather(inside)).to_numpy()]
+        signatures[places[listed]] = part[column].list.to_array(BANDS).to_numpy().reshape(-1, BANDS)[listed]
+        present[places[listed]] = True
+    rows, signatures = np.flatnonzero(present), signatures[present]
+    leaders, firsts = group(signatures), np.arange(len(ids))
+    firsts[rows] = rows[leaders]
+    columns = {
+        "row": pl.Series(rows, dtype=pl.UInt32),
+        f"{kind}_group": ids.gather(firsts[rows]),
+        f"{kind}_similarity": similarities(signatures, np.arange(len(rows)), leaders).round(3),
+    }
+    return firsts, pl.DataFrame(columns)

@@ -1,0 +1,150 @@
+"""Judges every stored reply of a batch. Changing the rubric judges them again, and asks no writer."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import msgspec
+import polars as pl
+
+from narrative_assets.engine import vm
+from narrative_assets.engine.survey import Survey
+from narrative_assets.generation.configs import brief_of, stored_configs
+from narrative_assets.parallel import Progress, in_chunks, silently
+from narrative_assets.pipeline import imports
+from narrative_assets.pipeline.per_world import Handover, PerWorld, Playable
+from narrative_assets.pipeline.stages.minhash import signing
+from narrative_assets.pipeline.stages.transitions import tracing
+from narrative_assets.quality.brief import Brief
+from narrative_assets.quality.verdict import JUDGE_VERSION, Verdict, examine
+from narrative_assets.reading import Reading, read
+from narrative_assets.settings import Rubric
+from narrative_assets.store.incremental import Frames, IncrementalTables
+from narrative_assets.store.schema.dynamics import TRANSITIONS
+from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.worlds import DIAGNOSTICS, DOCUMENTS, ENCOUNTERS, ENDINGS, ORIGINS, TABLES, WORLDS
+from narrative_assets.store.table import Table
+from narrative_assets.store.table_store import TableStore
+from narrative_assets.storyworld.diagnostics import refusal
+from narrative_assets.storyworld.model import World, content_id, world_id
+from narrative_assets.storyworld.scripts import plain_text
+from narrative_assets.storyworld.writer import editor_json
+
+Row: TypeAlias = dict[str, Any]
+
+STAGE = IncrementalTables("worlds", TABLES)
+# A request that failed has nothing to judge. A file that cannot be read is still owed a reason.
+_JUDGED = pl.col("reply").is_not_null() | (pl.col("writer") == imports.WRITER)
+_CARRIED = ("generation_id", "config_id", "writer", "model", "source")
+
+
+def judge_batch(store: TableStore, batch: str, progress: Progress = silently, handover: Handover | None = None) -> int:
+    """Gives the number of replies judged."""
+
+    def compute(missing: list[str], kept: Frames) -> Iterator[Frames]:
+        briefs = {config.config_id: brief_of(config) for config in stored_configs(store, batch)}
+        rows = store.read(GENERATIONS, batch, *_CARRIED, "reply", "error", where=pl.col("generation_id").is_in(missing))
+        items = [(row, briefs.get(row["config_id"], Brief())) for row in rows.to_dicts()]
+        known = set(kept[WORLDS]["world_id"])
+        # Worlds that are only judged again have their later rows already.
+        fresh = bool(known) or not store.path(TRANSITIONS, batch).exists()
+        later = (tracing(store), signing()) if handover and fresh else ()
+        judge = partial(_judge_chunk, store.settings.rubric, later)
+        for frames, ahead in in_chunks(judge, items, store.settings.workers, progress):
+            if handover:
+                for work, made in zip(later, ahead, strict=True):
+                    handover.put(work, set(frames[DOCUMENTS]["world_id"]) - known, made)
+            new = ~pl.col("world_id").is_in(known.intersection(frames[WORLDS]["world_id"]))
+            known.update(frames[WORLDS]["world_id"])
+            yield {table: frame if table == ORIGINS else frame.filter(new) for table, frame in frames.items()}
+
+    return STAGE.update(store, batch, recipe(store), partial(keys, store, batch), compute)
+
+
+def recipe(store: TableStore) -> str:
+    return f"{JUDGE_VERSION} {msgspec.json.encode(store.settings.rubric).decode()}"
+
+
+def keys(store: TableStore, batch: str) -> list[str]:
+    return store.read(GENERATIONS, batch, "generation_id", where=_JUDGED)["generation_id"].to_list()
+
+
+def _judge_chunk(
+    rubric: Rubric, later: Sequence[PerWorld], items: Sequence[tuple[Row, Brief]]
+) -> tuple[Frames, list[Frames]]:
+    """This stage's rows, and those of each later one."""
+    rows: dict[Table, list[Row]] = defaultdict(list)
+    seen, playables = set(), []
+    for generation, brief in items:
+        reading = _reading(generation)
+        # What cannot be read has no content to hash, so each such reply or file keeps a row of its own.
+        name = world_id(reading.world) if reading.world else content_id(generation["generation_id"].encode())
+        rows[ORIGINS].append({"generation_id": generation["generation_id"], "world_id": name})
+        if name in seen:
+            continue
+        seen.add(name)
+        verdict, survey = examine(reading, brief, rubric)
+        for table, row in _world_rows(generation, verdict, survey):
+            rows[table].append(row | {"world_id": name})
+        if survey is not None:
+            world = survey.program.world
+            document = _document(reading, world, generation).decode()
+            rows[DOCUMENTS].append({"world_id": name, "document": document})
+            playables.append(Playable(name, document, world, (survey.program, survey.log)))
+    return {table: table.frame(rows[table]) for table in TABLES}, [work.rows(playables) for work in later]
+
+
+def _reading(generation: Row) -> Reading:
+    if generation["reply"] is not None:
+        return read(generation["reply"])
+    code, _, message = generation["error"].partition(": ")
+    return Reading.without_json(refusal(code, message))
+
+
+def _world_rows(generation: Row, verdict: Verdict, survey: Survey | None) -> Iterator[tuple[Table, Row]]:
+    row = {key: generation[key] for key in _CARRIED} | verdict.scores | verdict.metrics
+    row |= {"accepted": verdict.accepted, "rejection": verdict.rejection, "reward": verdict.reward, "playable": False}
+    yield from ((DIAGNOSTICS, vars(found)) for found in verdict.diagnostics)
+    if survey is not None:
+        world = survey.program.world
+        row |= {
+            "playable": True,
+            "title": world.title,
+            "characters": len(world.characters),
+            "encounters": len(world.encounters),
+            "spools": len(world.spools),
+            "endings": sum(outcome.kind == "ending" for outcome in survey.outcomes),
+            "exact": survey.complete,
+            "mean_turns": len(survey.log.reactions) / survey.plays,
+        }
+        yield from ((ENDINGS, vars(outcome)) for outcome in survey.outcomes)
+        yield from ((ENCOUNTERS, encounter) for encounter in _encounter_rows(survey))
+    yield WORLDS, row
+
+
+def _document(reading: Reading, world: World, generation: Row) -> bytes:
+    """A draft is kept compiled, so that a later compiler cannot change a stored world."""
+    if not reading.is_draft:
+        return msgspec.json.encode(reading.document)
+    author = "" if generation["writer"] == imports.WRITER else generation["model"] or generation["writer"]
+    return editor_json(msgspec.structs.replace(world, extras={("world", ""): {"storyworld_author": author}}))
+
+
+def _encounter_rows(survey: Survey) -> Iterator[Row]:
+    shares = (survey.sampled.encounters[:, vm.HIT] / survey.plays).tolist()
+    for number, encounter in enumerate(survey.program.encounters):
+        missed = not survey.shown[number] and (
+            "unreachable" if survey.rules_out("encounters", encounter.id) else "not found"
+        )
+        yield {
+            "encounter": encounter.id,
+            "position": number,
+            "title": encounter.title,
+            "text": plain_text(encounter.text),
+            "spools": encounter.spools,
+            "options": len(encounter.options),
+            "is_start": number == survey.start,
+            "reach": missed or "reached",
+            "probability": shares[number],
+        }
