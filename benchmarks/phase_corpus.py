@@ -16,7 +16,9 @@ from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.phase import text_embeddings
 from narrative_assets.phase.encoding import DIMENSIONS, encode_worlds
 from narrative_assets.phase.vectors import Codes, as_rows
-from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
+from narrative_assets.pipeline.stage import StageContext
+from narrative_assets.pipeline.stages import phase_vectors
+from narrative_assets.pipeline.stages.phase_index import refresh_index
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.store.files import replacing
 from narrative_assets.store.schema.dynamics import ARCS, TRANSITIONS
@@ -61,7 +63,7 @@ def corpus() -> tuple[TableStore, pl.DataFrame]:
             store.write(ARCS, batch, found.arcs.with_columns(batch=pl.lit(batch)))
             with replacing(path) as temporary:
                 profile(worlds).write_parquet(temporary)
-        encode_batch(store, batch)
+        phase_vectors.STAGE.run(StageContext(store, batch))
         profiles.append(pl.read_parquet(path))
         # Judging would take longer than all the rest, and a search asks no more of these rows.
         store.write(TABLE_OF_WORLDS, batch, profiles[-1].select("world_id", batch=pl.lit(batch), playable=True))

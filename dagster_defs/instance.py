@@ -34,7 +34,7 @@ run_retries:
 
 
 def dagster_home(store: TableStore) -> Path:
-    """The folder for DAGSTER_HOME. Its dagster.yaml is left alone once the user has changed it."""
+    """Prepare the folder for DAGSTER_HOME. Its dagster.yaml is left alone once the user has changed it."""
     home = store.root / "dagster"
     with store.lock("dagster"):
         if not (home / "dagster.yaml").exists() or (home / "dagster.yaml").read_bytes() == _FIRST_YAML:

@@ -1,19 +1,23 @@
-"""What assets are given: the store, a DuckDB connection that sees it, and somewhere to report progress."""
+"""What steps are given: the store, a place for rows that one step makes for another, and somewhere to show progress."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, TypeAlias
 
 import dagster as dg
-import duckdb
-from dagster_duckdb import DuckDBResource
 
 from dagster_defs.heartbeat import alive
+from dagster_defs.namespace import Namespace
 from narrative_assets.parallel import Progress
-from narrative_assets.pipeline.per_world import Handover
-from narrative_assets.store.catalog import define_views
-from narrative_assets.store.table_store import TableStore, default_home
+from narrative_assets.pipeline.stage import Handover
+from narrative_assets.progress import ProgressDisplay, in_parts
+from narrative_assets.store.table_store import TableStore
+
+StepContext: TypeAlias = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
+
+STORE, HANDOVER, DISPLAY, IO_MANAGER = "store", "narrative_handover", "narrative_display", "narrative_io_manager"
 
 
 class StoreResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -22,46 +26,50 @@ class StoreResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     home: str
 
     def open(self) -> TableStore:
+        """Open the store, making it if there is none."""
         return TableStore.create(Path(self.home))
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["StoreResource"]:
+        """Mark the run as alive for as long as it has the store."""
         with alive(self.open(), context.run.run_id) if context.run else nullcontext():
             yield self
 
 
-class Watcher(Protocol):
-    def watch(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Progress: ...
+class Step(NamedTuple):
+    """What a running step works with."""
+
+    store: TableStore
+    progress: Progress
+    handover: Handover
 
 
-class LogWatcher:
-    """Writes each tenth of a step's progress to the run's log."""
+def resource_keys(names: Namespace) -> set[str]:
+    """List the resources that `running` needs."""
+    return set(map(names.name, (STORE, HANDOVER, DISPLAY)))
 
-    def watch(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Progress:
-        told = 0
 
-        def report(done: int, total: int) -> None:
-            nonlocal told
-            if total and 10 * done // total > told:
-                told = 10 * done // total
-                context.log.info(f"{done:,} of {total:,}")
-
-        return report
+def open_store(names: Namespace, context: Any) -> TableStore:
+    """Open the store of a step, a sensor or a schedule."""
+    resource: StoreResource = getattr(context.resources, names.name(STORE))
+    return resource.open()
 
 
 @contextmanager
-def views(resource: DuckDBResource, store: TableStore, batch: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """The resource's connection, with views of the store or of one batch."""
-    with resource.get_connection() as connection:
-        define_views(connection, store.root, batch)
-        yield connection
+def running(names: Namespace, context: StepContext, label: str) -> Iterator[Step]:
+    """Give a step its resources. Its progress goes to the command's display if there is one, and else to the log."""
+    display: ProgressDisplay | None = getattr(context.resources, names.name(DISPLAY))
+    logged = in_parts(10, lambda done, total: context.log.info(f"{done:,} of {total:,}"))
+    with display.step(label) if display else nullcontext(logged) as progress:
+        yield Step(open_store(names, context), progress, getattr(context.resources, names.name(HANDOVER)))
 
 
-def default_resources() -> dict[str, object]:
-    return {
-        "store": StoreResource(home=str(default_home())),
-        # In memory: a shared database file would let one open client fail every run.
-        "duckdb": DuckDBResource(database=":memory:", connection_config={"autoinstall_known_extensions": False}),
-        "watcher": LogWatcher(),
-        "handover": dg.ResourceDefinition(lambda: Handover(), description="Rows that the judge makes for later steps."),
+def resource_definitions(names: Namespace) -> dg.Definitions:
+    """Define the resources, under names that a project is unlikely to have."""
+    resources = {
+        STORE: StoreResource(home=str(names.home)),
+        HANDOVER: dg.ResourceDefinition(lambda: defaultdict(list), description="Rows made for later steps."),
+        DISPLAY: dg.ResourceDefinition.none_resource("The command puts its progress bars here."),
+        IO_MANAGER: dg.fs_io_manager,
     }
+    return dg.Definitions(resources={names.name(key): resource for key, resource in resources.items()})

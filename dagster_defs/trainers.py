@@ -8,8 +8,11 @@ from typing import Any
 
 import dagster as dg
 
-from dagster_defs.resources import StoreResource, Watcher
-from dagster_defs.settings_schema import fields_of
+from dagster_defs.assets import table_metadata
+from dagster_defs.config_schema import fields_of
+from dagster_defs.namespace import Namespace
+from dagster_defs.resources import IO_MANAGER, open_store, resource_keys, running
+from narrative_assets.parallel import Progress
 from narrative_assets.store.schema.training import TRAINING_METRICS
 from narrative_assets.viewer.charts import lines_svg, markdown_image, training_curves
 from training import lifecycle
@@ -25,9 +28,8 @@ _OBSERVATION_SECONDS = 15.0
 class _Observer:
     """Reports a running step as observations of its asset, whose numbers the UI plots."""
 
-    def __init__(self, context: dg.OpExecutionContext, watcher: Watcher, asset: str) -> None:
-        self._context, self._asset = context, asset
-        self._report = watcher.watch(context)
+    def __init__(self, context: dg.OpExecutionContext, progress: Progress, asset: dg.AssetKey) -> None:
+        self._context, self._report, self._asset = context, progress, asset
         self._observed = -math.inf
 
     def progress(self, done: int, total: int) -> None:
@@ -43,11 +45,10 @@ class _Observer:
 
 
 def _shown(results: Results) -> dict[str, Any]:
-    def table(sheet: ResultTable) -> dg.TableMetadataValue:
-        records = [dg.TableRecord(dict(zip(sheet.columns, row, strict=True))) for row in sheet.rows]
-        return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in sheet.columns]))
-
-    return {title: table(value) if isinstance(value, ResultTable) else value for title, value in results.items()}
+    return {
+        title: table_metadata(value.columns, value.rows) if isinstance(value, ResultTable) else value
+        for title, value in results.items()
+    }
 
 
 def _schema(trainer: AnyTrainer) -> dict[str, dg.Field]:
@@ -59,35 +60,41 @@ def _schema(trainer: AnyTrainer) -> dict[str, dg.Field]:
     }
 
 
-def _start_op(trainer: AnyTrainer) -> dg.OpDefinition:
-    @dg.op(name=f"{trainer.name}_start", config_schema=_schema(trainer), ins={"corpus": dg.In(dg.Nothing)})
-    def start(context: dg.OpExecutionContext, store: StoreResource) -> str:
+def _op(names: Namespace, name: str, **options: Any) -> Callable[[Callable[..., Any]], dg.OpDefinition]:
+    output = dg.Out(str, io_manager_key=names.name(IO_MANAGER))
+    return dg.op(name=names.name(name), required_resource_keys=resource_keys(names), out=output, **options)
+
+
+def _start_op(names: Namespace, trainer: AnyTrainer) -> dg.OpDefinition:
+    @_op(names, f"{trainer.name}_start", config_schema=_schema(trainer), ins={"corpus": dg.In(dg.Nothing)})
+    def start(context: dg.OpExecutionContext) -> str:
         """Resumes the newest unfinished run with these settings, or begins one."""
         config = context.op_config
         file = Path(config["file"]) if "file" in config else None
         settings = resolve(trainer.presets, config["preset"], file, config.get("settings", {}))
-        record = lifecycle.start(store.open(), trainer, settings, config["preset"], config["restart"])
+        record = lifecycle.start(open_store(names, context), trainer, settings, config["preset"], config["restart"])
         context.add_output_metadata({"run_id": record.run_id, "steps already done": len(record.results)})
         return record.run_id
 
     return start
 
 
-def _step_op(trainer: AnyTrainer, step: Callable[[Any], Results]) -> dg.OpDefinition:
-    @dg.op(name=f"{trainer.name}_{step.__name__}", description=step.__doc__, pool=TRAINING_POOL)
-    def take(context: dg.OpExecutionContext, store: StoreResource, watcher: dg.ResourceParam[Watcher], run: str) -> str:
-        observer = _Observer(context, watcher, trainer.asset)
-        context.add_output_metadata(_shown(lifecycle.take_step(store.open(), trainer, run, step, observer)))
+def _step_op(names: Namespace, trainer: AnyTrainer, step: Callable[[Any], Results]) -> dg.OpDefinition:
+    @_op(names, f"{trainer.name}_{step.__name__}", description=step.__doc__, pool=TRAINING_POOL)
+    def take(context: dg.OpExecutionContext, run: str) -> str:
+        with running(names, context, f"{trainer.name}_{step.__name__}") as given:
+            observer = _Observer(context, given.progress, names.key(trainer.asset))
+            context.add_output_metadata(_shown(lifecycle.take_step(given.store, trainer, run, step, observer)))
         return run
 
     return take
 
 
-def _finish_op(trainer: AnyTrainer) -> dg.OpDefinition:
-    @dg.op(name=f"{trainer.name}_finish")
-    def finish(store: StoreResource, run: str) -> dg.Output[str]:
+def _finish_op(names: Namespace, trainer: AnyTrainer) -> dg.OpDefinition:
+    @_op(names, f"{trainer.name}_finish")
+    def finish(context: dg.OpExecutionContext, run: str) -> dg.Output[str]:
         """Marks the run's last checkpoint as its result, and draws its curves."""
-        opened = store.open()
+        opened = open_store(names, context)
         record, checkpoint = lifecycle.finish(opened, trainer, run)
         curves = markdown_image(lines_svg(training_curves(opened.read(TRAINING_METRICS, run)), 3), "Training curves")
         results = {title: value for step in record.results.values() for title, value in step.items()}
@@ -101,16 +108,16 @@ def _finish_op(trainer: AnyTrainer) -> dg.OpDefinition:
     return finish
 
 
-def _definitions(trainer: AnyTrainer) -> dg.Definitions:
-    start, finish = _start_op(trainer), _finish_op(trainer)
-    steps = [_step_op(trainer, step) for step in trainer.steps]
+def _definitions(names: Namespace, trainer: AnyTrainer) -> dg.Definitions:
+    start, finish = _start_op(names, trainer), _finish_op(names, trainer)
+    steps = [_step_op(names, trainer, step) for step in trainer.steps]
 
     @dg.graph_asset(
-        name=trainer.asset,
+        key=names.key(trainer.asset),
         description=trainer.description,
-        group_name=TRAINING_GROUP,
+        group_name=names.name(TRAINING_GROUP),
         kinds={"pytorch"},
-        ins={"corpus": dg.AssetIn("corpus_splits", dagster_type=dg.Nothing)},
+        ins={"corpus": dg.AssetIn(names.key("corpus_splits"), dagster_type=dg.Nothing)},
         config=dg.ConfigMapping(lambda config: {start.name: {"config": config}}, _schema(trainer)),
     )
     def checkpoint(corpus: None) -> Any:
@@ -119,8 +126,12 @@ def _definitions(trainer: AnyTrainer) -> dg.Definitions:
             run = step(run)
         return finish(run)
 
-    job = dg.define_asset_job(trainer.job, [checkpoint], description=trainer.description)
+    job = dg.define_asset_job(
+        names.name(trainer.job), [checkpoint], description=trainer.description, **names.job_options
+    )
     return dg.Definitions(assets=[checkpoint], jobs=[job])
 
 
-defs = dg.Definitions.merge(*map(_definitions, TRAINERS.values()))
+def training_definitions(names: Namespace) -> dg.Definitions:
+    """Define each trainer's checkpoint asset and its job."""
+    return dg.Definitions.merge(*(_definitions(names, trainer) for trainer in TRAINERS.values()))

@@ -4,36 +4,52 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from narrative_assets.api import Store
     from narrative_assets.engine.game import Game, Step
     from narrative_assets.engine.outcomes import Outcome
     from narrative_assets.engine.rehearsal import Rehearsal, rehearse
     from narrative_assets.engine.survey import Exploration, explore
     from narrative_assets.errors import NarrativeError
     from narrative_assets.evaluation.reward import training_prompts, training_reward
+    from narrative_assets.generation.configs import Config
+    from narrative_assets.generation.writers.base import Attempt, Task, Writer, WriterContext
     from narrative_assets.phase.query import Hit
     from narrative_assets.phase.search import search
+    from narrative_assets.pipeline.status import Status
     from narrative_assets.quality.brief import Brief
     from narrative_assets.quality.verdict import Verdict, judge
     from narrative_assets.reading import load
-    from narrative_assets.settings import Rubric, Weights
+    from narrative_assets.settings import Gate, Rubric, Score, Weights
     from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
     from narrative_assets.storyworld.model import World
 
+__version__: str
+
 __all__ = [
+    "Attempt",
     "Brief",
+    "Config",
     "Diagnostic",
     "Exploration",
     "Game",
+    "Gate",
     "Hit",
     "NarrativeError",
     "Outcome",
     "Rehearsal",
     "Rubric",
+    "Score",
+    "Status",
     "Step",
+    "Store",
     "StoryworldError",
+    "Task",
     "Verdict",
     "Weights",
     "World",
+    "Writer",
+    "WriterContext",
+    "__version__",
     "explore",
     "judge",
     "load",
@@ -45,6 +61,10 @@ __all__ = [
 
 # Each name is imported on first use, because numba alone takes longer to load than `narrative --help` may.
 _HOMES = {
+    "api": ("Store",),
+    "generation.configs": ("Config",),
+    "generation.writers.base": ("Attempt", "Task", "Writer", "WriterContext"),
+    "pipeline.status": ("Status",),
     "engine.game": ("Game", "Step"),
     "engine.outcomes": ("Outcome",),
     "engine.rehearsal": ("Rehearsal", "rehearse"),
@@ -54,7 +74,7 @@ _HOMES = {
     "evaluation.reward": ("training_prompts", "training_reward"),
     "phase.search": ("search",),
     "quality.brief": ("Brief",),
-    "settings": ("Rubric", "Weights"),
+    "settings": ("Gate", "Rubric", "Score", "Weights"),
     "quality.verdict": ("Verdict", "judge"),
     "reading": ("load",),
     "storyworld.diagnostics": ("Diagnostic", "StoryworldError"),
@@ -63,6 +83,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("narrative-assets")
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)

@@ -1,63 +1,64 @@
 """What narrative.toml holds, and how it is read."""
 
+import re
 import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple, force_setattr
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.storyworld.codes import CODES
 from narrative_assets.storyworld.decoding import decode_text, read_file
 from narrative_assets.storyworld.diagnostics import StoryworldError
 
-_Name = Literal["procedural", "openai", "local"]
-_Mode = Literal["draft", "prose", "raw"]
+Mode = Literal["draft", "prose", "raw"]
 _Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 
-_ONLY_OPENAI = ("base_url", "api_key_env", "batch_api")
 # These are set by the writer itself: overriding them would break the reading of replies, or the cap on spending.
 _RESERVED = {"model", "messages", "n", "stream", "max_tokens", "max_completion_tokens"}
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
-    """For a million tokens, in any one currency."""
+    """A model's price for a million tokens, in any one currency."""
 
     input: _Money
     output: _Money
 
     def of(self, prompt_tokens: float, completion_tokens: float) -> float:
+        """Give the cost of that many tokens."""
         return (prompt_tokens * self.input + completion_tokens * self.output) / 1e6
 
 
 class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """docs/models.md describes each."""
+    """The `[writer]` table. docs/models.md describes each key, and the descriptions here are the Launchpad's."""
 
-    name: _Name = "procedural"
-    model: str = ""
-    mode: _Mode = "draft"
-    base_url: str = ""
-    api_key_env: Annotated[str, Meta(pattern="^([A-Z_][A-Z0-9_]*)?$")] = ""
+    name: Annotated[str, Meta(description="`procedural`, `openai`, `local` or an installed writer.")] = "procedural"
+    model: Annotated[str, Meta(description="The server's name for it, a Hugging Face name, or a folder.")] = ""
+    mode: Annotated[Mode, Meta(description="`draft`, `prose` or `raw`.")] = "draft"
+    base_url: Annotated[str, Meta(description="An OpenAI-compatible server.")] = ""
+    api_key_env: Annotated[str, Meta(pattern="^([A-Z_][A-Z0-9_]*)?$", description="The key's variable.")] = ""
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    max_tokens: _Positive = 16_000
+    max_tokens: Annotated[_Positive, Meta(description="The limit on a draft or a raw file.")] = 16_000
     passage_tokens: Annotated[int, Meta(ge=16, le=2**31 - 1)] = 200
     repairs: Annotated[int, Meta(ge=0, le=10)] = 2
     structured: bool = True
-    examples: Annotated[int, Meta(ge=0, le=10)] = 0
-    inject: tuple[str, ...] = ()
-    concurrency: Annotated[int, Meta(ge=1, le=1024)] = 8
+    examples: Annotated[int, Meta(ge=0, le=10, description="How many accepted worlds each prompt shows.")] = 0
+    inject: Annotated[tuple[str, ...], Meta(description="Text files and folders that prompts draw on.")] = ()
+    concurrency: Annotated[int, Meta(ge=1, le=1024, description="Requests under way at once.")] = 8
     requests_per_minute: _Positive | None = None
     tokens_per_minute: _Positive | None = None
     retries: Annotated[int, Meta(ge=0, le=100)] = 5
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 600.0
-    batch_api: bool = False
-    max_cost: _Money | None = None
+    batch_api: Annotated[bool, Meta(description="Use OpenAI's Batch API.")] = False
+    max_cost: Annotated[_Money | None, Meta(description="A cap on all that this store spends.")] = None
     prices: dict[str, Price] = {}
     extra_body: dict[str, Any] = {}
+    options: Annotated[dict[str, Any], Meta(description="The keywords that an installed writer is made with.")] = {}
 
     def __post_init__(self) -> None:
         if self.base_url:
@@ -67,6 +68,7 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def reply_limit(self) -> int:
+        """The limit on tokens that applies in this mode."""
         return self.passage_tokens if self.mode == "prose" else self.max_tokens
 
     @property
@@ -76,47 +78,13 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def origin(url: str) -> tuple[str, str, int]:
-    """Scheme, host and port. The error does not repeat the URL, which may hold a secret."""
+    """Give a URL's scheme, host and port. The error does not repeat the URL, which may hold a secret."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("the base URL must look like http://127.0.0.1:8000/v1")
     if parts.username or parts.password or parts.query:
         raise ValueError("the base URL may hold no credentials or query; name the key's variable in api_key_env")
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-
-
-def with_flags(default: WriterSettings, flags: Mapping[str, Any]) -> WriterSettings:
-    """The settings of one run. A flag that is None was not given, and one that could have no effect is an error."""
-    given = {key: value for key, value in flags.items() if value is not None}
-    for key, choices in (("name", get_args(_Name)), ("mode", get_args(_Mode))):
-        if given.get(key, choices[0]) not in choices:
-            raise NarrativeError(f"{_flag(key)} must be {', '.join(choices[:-1])} or {choices[-1]}, not {given[key]}.")
-    try:
-        writer = msgspec.convert(msgspec.to_builtins(default) | given, WriterSettings)
-    except msgspec.ValidationError as error:
-        raise NarrativeError(f"Bad writer option: {str(error).replace('`$.', '`')}.") from None
-    if writer.name == "procedural":
-        if needless := [key for key in given if key != "name"]:
-            raise NarrativeError(f"{_flag(needless[0])} needs a model writer. Add --writer openai or --writer local.")
-        return WriterSettings()
-    if not writer.model:
-        raise NarrativeError(f"The {writer.name} writer needs a model. Name one with --model.")
-    if writer.max_cost is not None and writer.price is None:
-        raise NarrativeError(
-            f"A cap on cost needs the model's prices for a million tokens. Under [writer.prices] in narrative.toml, "
-            f'add "{writer.model}" = {{input = ..., output = ...}}.'
-        )
-    if writer.name == "local":
-        if needless := [key for key in _ONLY_OPENAI if key in given]:
-            raise NarrativeError(f"{_flag(needless[0])} is for --writer openai; the local writer runs in this process.")
-        return msgspec.structs.replace(writer, base_url="", api_key_env="", batch_api=False, extra_body={})
-    moved = len({origin(url) if url else None for url in (default.base_url, writer.base_url)}) > 1
-    # The variable in narrative.toml holds the key of the server in narrative.toml, and of no other.
-    return msgspec.structs.replace(writer, api_key_env="") if moved and "api_key_env" not in given else writer
-
-
-def _flag(key: str) -> str:
-    return "--writer" if key == "name" else "--" + key.replace("_", "-")
 
 
 class SpaceSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -139,6 +107,8 @@ Weight = Annotated[float, Meta(ge=0, le=1000)]
 
 
 class Weights(Struct, frozen=True, forbid_unknown_fields=True):
+    """The weight of each built-in score in the reward."""
+
     valid_json: Weight = 1.0
     schema_valid: Weight = 2.0
     structural_completeness: Weight = 1.0
@@ -149,35 +119,86 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def total(self) -> float:
+        """The sum of the weights."""
         return float(sum(astuple(self)))
 
 
 SCORE_NAMES: tuple[str, ...] = Weights.__struct_fields__
 
 
+class Score(Struct, frozen=True, forbid_unknown_fields=True):
+    """A score of the user's own: `function(world, brief)` gives a number from 0 to 1, which counts by its `weight`.
+
+    Without a function, `name` is an entry point in the group "narrative_assets.scores". A store judges its worlds again
+    when the function's code or `version` changes.
+    """
+
+    name: str
+    function: Any = None
+    weight: Weight = 0.0
+    version: str = ""
+
+
+class Gate(Struct, frozen=True, forbid_unknown_fields=True):
+    """A gate of the user's own: `function(world, brief)` gives None to pass a world, or the reason to reject it.
+
+    Without a function, `name` is an entry point in the group "narrative_assets.gates". `version` is as in Score.
+    """
+
+    name: str
+    function: Any = None
+    version: str = ""
+
+
 class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
-    """A world is accepted if it passes every gate and its reward is at least `threshold`."""
+    """What a verdict is measured against. A world is accepted if it passes every gate and reaches `threshold`."""
 
     threshold: Annotated[float, Meta(ge=0)] = 5.0
     weights: Weights = Weights()
+    scores: tuple[Score, ...] = ()
+    gates: tuple[Gate, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.threshold > self.weights.total:
-            raise ValueError(
-                f"no world can reach the threshold {self.threshold}: the weights sum to {self.weights.total}"
-            )
+        for field, kind in (("scores", Score), ("gates", Gate)):
+            force_setattr(self, field, tuple(getattr(self, field)))
+            if not all(isinstance(each, kind) for each in getattr(self, field)):
+                raise ValueError(f"each of `{field}` must be a {kind.__name__}")
+        taken = {*SCORE_NAMES, *CODES}
+        own: tuple[Score | Gate, ...] = (*self.scores, *self.gates)
+        for each in own:
+            if each.name in taken or not re.fullmatch(r"[\w-]+", each.name):
+                raise ValueError(f"a score or gate needs a name of its own, without spaces: not {each.name!r}")
+            if each.function is not None and not callable(each.function):
+                raise ValueError(f"the function of {each.name} cannot be called; leave it out to name an entry point")
+            taken.add(each.name)
+        if not all(score.weight >= 0 for score in self.scores):
+            raise ValueError("a score's weight must be 0 or more")
+        if self.threshold > self.total:
+            raise ValueError(f"no world can reach the threshold {self.threshold}: the weights sum to {self.total}")
+
+    @property
+    def all_weights(self) -> dict[str, float]:
+        """The weight of every score by name, the user's included."""
+        return asdict(self.weights) | {score.name: score.weight for score in self.scores}
+
+    @property
+    def total(self) -> float:
+        """The highest possible reward."""
+        return float(sum(self.all_weights.values()))
 
 
 IMPORTED = "imported"
 
 
 class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[schedule]` table."""
+
     batches_per_day: Annotated[int, Meta(ge=1)] = 1
     target_worlds: Annotated[int, Meta(ge=0)] = 0  # 0: until every batch is full
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    """`seed`, `batch_size` and `configs` are fixed once the store holds a config."""
+    """The whole of narrative.toml. `seed`, `batch_size` and `configs` are fixed once the store holds a config."""
 
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     batch_size: Annotated[int, Meta(ge=1, le=10_000)] = 1000
@@ -190,15 +211,17 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     schedule: ScheduleSettings = ScheduleSettings()
 
     def batch_names(self) -> list[str]:
+        """List the partitions that configs fill."""
         return [f"{number:04}" for number in range(self.batches)]
 
 
 def read_settings(path: Path) -> Settings:
-    """The defaults if there is no such file."""
+    """Read a narrative.toml, or give the defaults if there is no such file."""
     return parse_settings(toml_text(path), path) if path.exists() else Settings()
 
 
 def toml_text(path: Path) -> str:
+    """Read a TOML file as text, in whatever encoding it was saved."""
     try:
         return decode_text(read_file(path))
     except StoryworldError as error:
@@ -206,6 +229,7 @@ def toml_text(path: Path) -> str:
 
 
 def parse_settings(text: str, path: Path) -> Settings:
+    """Check the text of a narrative.toml, and name the first bad setting."""
     try:
         return msgspec.convert(tomllib.loads(text), Settings)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:

@@ -15,6 +15,7 @@ import duckdb
 import msgspec
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.store.queries import sql_error
 from narrative_assets.store.table_store import TableStore
 
 MOST_ROWS = 1000
@@ -70,7 +71,7 @@ def confined_query(root: Path, query: str, rows: int) -> bytes:
                     break
                 kept.append(msgspec.Raw(encoded))
         except duckdb.Error as error:
-            raise NarrativeError(" ".join(str(error).split("\n\n")[0].split())[:1000]) from error
+            raise NarrativeError(sql_error(error)[:1000]) from error
     return msgspec.json.encode({"columns": columns, "rows": kept, "truncated": row is not None})
 
 

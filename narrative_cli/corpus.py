@@ -34,7 +34,7 @@ def import_(
     paths: Annotated[list[Path], typer.Argument(help="Storyworld files, JSON Lines files and folders.")],
 ) -> None:
     """Add your own storyworlds to the corpus. A file that cannot be played is kept with the reason."""
-    from narrative_assets.settings import IMPORTED
+    from narrative_assets.pipeline.build import add
     from narrative_assets.sources import find_files
     from narrative_assets.store.table_store import TableStore
 
@@ -45,9 +45,8 @@ def import_(
     note(f"Importing {len(files):,} files into {store.root}")
     if others:
         note(f"Passing over {len(others):,} that are not JSON by name, such as {others[0]}. Name them to import them.")
-    with launcher(store) as jobs:
-        jobs.run("build_batch", IMPORTED, {"generated_storyworlds": {"paths": [str(path.resolve()) for path in paths]}})
-        jobs.run("refresh_corpus")
+    with launcher(store) as runner:
+        add(runner, paths)
     closing_summary(store)
 
 
@@ -59,7 +58,7 @@ def sql(
     """Query the store. `narrative sql examples` lists the examples, and `narrative sql "SHOW TABLES"` the tables."""
     import duckdb
 
-    from narrative_assets.store.queries import queries, summary
+    from narrative_assets.store.queries import queries, sql_error, summary
     from narrative_assets.store.table_store import TableStore
 
     examples = queries("examples")
@@ -86,7 +85,7 @@ def sql(
                 if len(rows) > _TABLE_ROWS:
                     note(f"Only the first {_TABLE_ROWS:,} rows are shown; --json gives them all.")
     except duckdb.Error as error:
-        raise NarrativeError(" ".join(str(error).split("\n\n")[0].split())) from error
+        raise NarrativeError(sql_error(error)) from error
 
 
 @app.command()
@@ -104,16 +103,30 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
                 f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
             ) from None
     store = TableStore.create()
-    places = {"NARRATIVE_HOME": str(store.root), "DAGSTER_HOME": str(dagster_home(store))}
+    home = str(dagster_home(store))
+    # The working folder stays off the path, where a `training.py` of the user's would take the place of our package.
+    places = {"NARRATIVE_HOME": str(store.root), "DAGSTER_HOME": home, "PYTHONSAFEPATH": "1"}
     # The schedule looks at every finished batch, which for a thousand can take longer than Dagster's minute.
     patience = {"DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "900"}
     note(f"The Dagster UI will be at http://127.0.0.1:{port}. Ctrl-C stops it.")
-    arguments = ["-m", "dagster", "dev", "-m", "dagster_defs.definitions", "-h", "127.0.0.1", "-p", str(port)]
+    arguments = [
+        "-m",
+        "dagster",
+        "dev",
+        "-m",
+        "dagster_defs.definitions",
+        "-d",
+        home,
+        "-h",
+        "127.0.0.1",
+        "-p",
+        str(port),
+    ]
     os.execve(sys.executable, [sys.executable, *arguments], patience | dict(os.environ) | places)
 
 
 def closing_summary(store: "TableStore") -> None:
-    """What a run ends with: the corpus's quality, and the next commands to try."""
+    """Print what a run ends with: the corpus's quality, and the next commands to try."""
     from narrative_assets.viewer.report import summarize
 
     with store.connect() as connection:
@@ -132,6 +145,7 @@ def closing_summary(store: "TableStore") -> None:
 
 
 def say_sections(sections: list["Section"]) -> None:
+    """Print the report's tables."""
     for section in sections:
         say_table(section.columns, section.rows, section.title)
         say()

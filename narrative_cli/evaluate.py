@@ -31,7 +31,7 @@ def evaluate(
 ) -> None:
     """Measure each model in each mode on the same configs. It fills `evaluations`, and leaves the corpus alone."""
     from narrative_assets.evaluation.metrics import figures, table
-    from narrative_assets.generation.writers.registry import writer_for
+    from narrative_assets.generation.writers.registry import writer_settings
     from narrative_assets.store.table_store import TableStore
     from narrative_cli.launch import launcher
 
@@ -52,7 +52,7 @@ def evaluate(
     store = TableStore.create()
     for flags in writers:
         # Before launching, so that a URL with a secret in it never reaches Dagster's history.
-        writer_for(store, flags)
+        writer_settings(store, flags)
     with launcher(store) as jobs:
         trial = {"configs": configs, "rollouts": rollouts, "writers": writers}
         names = jobs.run("evaluate", ops={"evaluations": trial}).output_for_node("evaluations")

@@ -2,14 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from narrative_cli.terminal import note, say
-
-if TYPE_CHECKING:
-    from narrative_assets.export.kind import Kind
 
 app = typer.Typer()
 kinds = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -60,9 +57,7 @@ def worlds(
     distinct: Distinct = None,
 ) -> None:
     """An editor file for each accepted world."""
-    from narrative_assets.export.worlds import WORLDS
-
-    _export(WORLDS, output, file_format, split, where, distinct)
+    _export("worlds", output, file_format, split, where, distinct)
 
 
 @kinds.command()
@@ -74,17 +69,13 @@ def transitions(
     distinct: Distinct = None,
 ) -> None:
     """Where each choice leads, and what it changes."""
-    from narrative_assets.export.transitions import TRANSITIONS
-
-    _export(TRANSITIONS, output, file_format, split, where, distinct)
+    _export("transitions", output, file_format, split, where, distinct)
 
 
 @kinds.command()
 def configs(output: Output, file_format: Formats = Format.JSONL, split: OneSplit = None) -> None:
     """The manifest: every config, and what came of it."""
-    from narrative_assets.export.configs import CONFIGS
-
-    _export(CONFIGS, output, file_format, split, None, None)
+    _export("configs", output, file_format, split, None, None)
 
 
 @kinds.command()
@@ -100,9 +91,7 @@ def sft(
     ] = False,
 ) -> None:
     """Chats of a prompt and an accepted world."""
-    from narrative_assets.export import chats
-
-    _export(chats.sft(mode.value, sent_prompts=sent_prompts), output, file_format, split, where, distinct)
+    _export("sft", output, file_format, split, where, distinct, mode=mode.value, sent_prompts=sent_prompts)
 
 
 @kinds.command()
@@ -115,9 +104,7 @@ def pairs(
     mode: Answers = Mode.DRAFT,
 ) -> None:
     """A better and a worse attempt at one config."""
-    from narrative_assets.export import chats
-
-    _export(chats.pairs(mode.value), output, file_format, split, where, distinct)
+    _export("pairs", output, file_format, split, where, distinct, mode=mode.value)
 
 
 @kinds.command()
@@ -129,34 +116,23 @@ def playthroughs(
     distinct: Distinct = None,
 ) -> None:
     """Transcripts of random plays, and of a play to each ending."""
-    from narrative_assets.export.playthroughs import PLAYTHROUGHS
-
-    _export(PLAYTHROUGHS, output, file_format, split, where, distinct)
+    _export("playthroughs", output, file_format, split, where, distinct)
 
 
 def _export(
-    kind: "Kind",
+    kind: str,
     output: Path,
     file_format: Format,
     split: Split | None,
     where: str | None,
     distinct: list[Likeness] | None,
+    **more: Any,
 ) -> None:
-    from narrative_assets.export.exporting import export
-    from narrative_assets.export.selection import Selection
-    from narrative_assets.store.table_store import TableStore
+    from narrative_assets import Store
 
-    told = 0
-
-    def report(done: int, total: int) -> None:
-        nonlocal told
-        if done < total and 10 * done // total > told:
-            told = 10 * done // total
-            note(f"{kind.name} {done / total:.0%}")
-
-    selection = Selection(split.value if split else None, where, tuple(each.value for each in distinct or ()))
-    result = export(TableStore.open(), kind, output, selection, file_format.value, report)
+    more |= {"split": split and split.value, "where": where, "distinct": [each.value for each in distinct or ()]}
+    result = Store.open().export(kind, output, format=file_format.value, **more)
     for remark in result.notes:
         note(remark)
     sizes = ", ".join(f"{count:,} {name}" for name, count in result.rows.items())
-    say(f"Exported {kind.name} to {output}: {sizes}")
+    say(f"Exported {kind} to {output}: {sizes}")

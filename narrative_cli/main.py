@@ -2,13 +2,14 @@
 
 import os
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+import narrative_assets as na
 from narrative_assets.errors import NarrativeError
 from narrative_cli import agent, corpus, evaluate, export, play, run, search, shakespeare, show, status, train, world
-from narrative_cli.terminal import note
+from narrative_cli.terminal import note, say
 
 app = typer.Typer(
     help="Build, judge, query and search corpora of branching stories. The store is NARRATIVE_HOME, or ./data.",
@@ -20,7 +21,23 @@ for module in (run, status, corpus, world, play, show, search, evaluate, export,
     app.add_typer(module.app)
 
 
+def _say_version(asked: bool) -> None:
+    if asked:
+        say(f"narrative-assets {na.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    """Run the command."""
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import wraps
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeAlias
 
@@ -131,7 +130,7 @@ class _Tools:
 
 def server(home: Path) -> MCPServer[Any]:
     served: MCPServer[Any] = MCPServer(
-        "narrative", instructions=_INSTRUCTIONS, version=version("narrative-assets"), log_level="WARNING"
+        "narrative", instructions=_INSTRUCTIONS, version=na.__version__, log_level="WARNING"
     )
     tools, hints = _Tools(home), ToolAnnotations(read_only_hint=True, idempotent_hint=True, open_world_hint=False)
     offered: list[Callable[..., Answer]] = [tools.search, tools.get_world, tools.check_world, tools.play, tools.sql]

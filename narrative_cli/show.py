@@ -40,8 +40,6 @@ def report() -> None:
     from narrative_assets.store.table_store import TableStore
     from narrative_assets.viewer.report import write_report
 
-    store = TableStore.open()
-    with store.connect() as connection:
-        written = write_report(store, connection)
+    written = write_report(TableStore.open())
     say_sections(written.sections)
     note(f"With charts: {written.path}")

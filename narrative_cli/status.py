@@ -2,12 +2,10 @@
 
 from collections import Counter
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import note, say, say_json, say_table
 from narrative_cli.world import AsJson
 
@@ -22,14 +20,14 @@ def status(as_json: AsJson = False) -> None:
     """Show each batch's progress, and check every table. Exit 1 if one is missing or damaged."""
     import msgspec
 
-    from narrative_assets.pipeline.status import corpus_behind, survey
+    from narrative_assets.pipeline.status import store_status
     from narrative_assets.store.table_store import TableStore
 
     store = TableStore.open()
-    batches, problems = survey(store)
-    behind = corpus_behind(store)
+    found = store_status(store)
+    batches, behind, problems = found.batches, found.behind, found.problems
     if as_json:
-        say_json(msgspec.to_builtins({"batches": batches, "behind": behind, "problems": problems}))
+        say_json(msgspec.to_builtins(found))
     elif batches:
         say_table(("batches", "state", "configs", "answered", "worlds", "accepted"), _stretches(batches))
         states = Counter(batch.state for batch in batches)
@@ -47,33 +45,14 @@ def status(as_json: AsJson = False) -> None:
 @app.command()
 def repair() -> None:
     """Rebuild what is derived from the stored replies, where it is damaged or behind. It asks no writer."""
-    from narrative_assets.pipeline.status import survey
+    from narrative_assets.pipeline import build
     from narrative_assets.store.table_store import TableStore
     from narrative_cli.launch import launcher
 
     store = TableStore.open()
-    batches, problems = survey(store)
-    if lost := [problem for problem in problems if not problem.is_derived]:
-        raise NarrativeError(
-            f"{lost[0].path} is {lost[0].fault}, and cannot be rebuilt from the rest. {lost[0].remedy}"
-        )
-    for problem in problems:
-        Path(problem.path).unlink(missing_ok=True)
-    ailing = [batch for batch in batches if batch.state in ("behind", "damaged")]
-    with launcher(TableStore.open()) as jobs:
-        failed = 0
-        for batch in ailing:
-            # A batch never shrinks, so asking for one config adds none.
-            nothing_new = {"configs": {"worlds": 1}, "generated_storyworlds": {"worlds": 0}}
-            try:
-                jobs.run("build_batch", batch.batch, nothing_new)
-            except NarrativeError as error:
-                note(error)
-                failed += 1
-        if failed:
-            raise NarrativeError(f"Of {len(ailing):,} batches, {failed:,} could not be rebuilt. The others were.")
-        jobs.run("refresh_corpus")
-    say(f"Batches rebuilt: {len(ailing):,}. The index, splits and report are up to date.")
+    with launcher(store) as runner:
+        rebuilt = build.repair(store, runner)
+    say(f"Batches rebuilt: {rebuilt:,}. The index, splits and report are up to date.")
 
 
 def _stretches(batches: list["BatchStatus"]) -> list[tuple[str, ...]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-Writer = Annotated[str | None, typer.Option(metavar="procedural|openai|local", help="Who writes the stories.")]
+Writer = Annotated[str | None, typer.Option(metavar="NAME", help="procedural, openai, local, or an installed writer.")]
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server, such as http://127.0.0.1:8000/v1.")]
 KeyVariable = Annotated[str | None, typer.Option(metavar="NAME", help="The environment variable that holds its key.")]
 Temperature = Annotated[float | None, typer.Option(help="Left out, the server's default.")]
@@ -22,6 +22,6 @@ MODE_HELP = "The model writes a compact draft, the passages of a planned story, 
 
 
 def given(inject: list[Path] | None, **flags: Any) -> dict[str, Any]:
-    """As run config. A path on the command line is relative to the shell's folder, not the store's."""
+    """Give the flags that were set. A path among them is relative to the shell's folder, not the store's."""
     paths = [str(path.expanduser().resolve()) for path in inject] if inject else None
     return {key: value for key, value in (flags | {"inject": paths}).items() if value is not None}

@@ -71,7 +71,7 @@ def description(
         "",
         f"- By narrative-assets {version('narrative-assets')}, from a store with the seed {settings.seed}.",
         f"- A world is accepted if playing it passes every gate, with a reward of at least {rubric.threshold:g} out of "
-        f"{rubric.weights.total:g}. The reward measures playability and variety, not literary merit.",
+        f"{rubric.total:g}. The reward measures playability and variety, not literary merit.",
         *_filters(selection),
     ]
     return "\n".join(lines) + "\n"

@@ -6,11 +6,10 @@ import msgspec
 import polars as pl
 
 from narrative_assets.conversion import convert, losses
-from narrative_assets.errors import NarrativeError
 from narrative_assets.export.selection import of_worlds
 from narrative_assets.reading import read
+from narrative_assets.store.lookup import documents_of
 from narrative_assets.store.schema.generation import GENERATIONS
-from narrative_assets.store.schema.worlds import DOCUMENTS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import StoryworldError
@@ -19,30 +18,22 @@ CHANGED = "lost or changed something in the editor's format; `narrative convert 
 
 
 @dataclass(frozen=True)
-class Reply:
+class TidiedReply:
     """`text` is its JSON, without fences, reasoning or indentation. A reply that has none is left as it came."""
 
     text: str
     is_draft: bool
 
 
-def replies(store: TableStore, batch: str, attempts: pl.DataFrame) -> dict[str, Reply]:
+def replies(store: TableStore, batch: str, attempts: pl.DataFrame) -> dict[str, TidiedReply]:
     """By `generation_id`."""
     rows = store.read(GENERATIONS, batch, "generation_id", "reply", where=of_worlds(attempts, "generation_id"))
     return {name: _tidied(reply) for name, reply in rows.iter_rows()}
 
 
-def stored_documents(store: TableStore, batch: str, worlds: pl.DataFrame) -> dict[str, str]:
-    """By `world_id`."""
-    found = dict(store.read(DOCUMENTS, batch, "world_id", "document", where=of_worlds(worlds)).iter_rows())
-    if missing := set(worlds["world_id"]) - found.keys():
-        raise NarrativeError(f"The document of {min(missing)} is missing from batch {batch}. Run that batch again.")
-    return found
-
-
 def editor_files(store: TableStore, batch: str, worlds: pl.DataFrame) -> tuple[dict[str, bytes], int]:
     """Indented JSON by `world_id`, and the number of worlds that conversion changed."""
-    documents, sources = stored_documents(store, batch, worlds), replies(store, batch, worlds)
+    documents, sources = documents_of(store, batch, worlds["world_id"].to_list()), replies(store, batch, worlds)
     files, changed = {}, 0
     for name, generation in worlds.select("world_id", "generation_id").iter_rows():
         if sources[generation].is_draft:
@@ -55,11 +46,11 @@ def editor_files(store: TableStore, batch: str, worlds: pl.DataFrame) -> tuple[d
     return files, changed
 
 
-def _tidied(reply: str) -> Reply:
+def _tidied(reply: str) -> TidiedReply:
     try:
         document = decoding.parse(reply)
     except StoryworldError:
-        return Reply(reply, is_draft=False)
+        return TidiedReply(reply, is_draft=False)
     # Whatever mode asked for it, the judge takes a reply for a storyworld if it has encounters.
     is_draft = isinstance(document, dict) and "encounters" not in document
-    return Reply(msgspec.json.encode(document).decode(), is_draft)
+    return TidiedReply(msgspec.json.encode(document).decode(), is_draft)

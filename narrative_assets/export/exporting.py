@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from narrative_assets.errors import NarrativeError
-from narrative_assets.export import card
+from narrative_assets.duplicates.splits import SPLITS
+from narrative_assets.errors import NarrativeError, require_one_of
+from narrative_assets.export import card, chats, configs, playthroughs, transitions, worlds
 from narrative_assets.export.destination import staged, strangers
 from narrative_assets.export.kind import Kind
 from narrative_assets.export.selection import AUTHOR, Selection
 from narrative_assets.export.shards import Format, Shards
 from narrative_assets.parallel import Progress, silently
+from narrative_assets.pipeline.stage import StageContext
+from narrative_assets.pipeline.stages import minhash
 from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.files import checksum
+from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
@@ -26,6 +30,15 @@ class Exported:
     notes: tuple[str, ...]
 
 
+def kind_named(name: str, mode: chats.Form = "draft", sent_prompts: bool = False) -> Kind:
+    """Look up a kind of export. `mode` is for `sft` and `pairs`, and `sent_prompts` for `sft`."""
+    require_one_of("mode", mode, ("draft", "raw"))
+    plain = (worlds.WORLDS, transitions.TRANSITIONS, configs.CONFIGS, playthroughs.PLAYTHROUGHS)
+    kinds = {kind.name: kind for kind in (*plain, chats.sft(mode, sent_prompts=sent_prompts), chats.pairs(mode))}
+    require_one_of("kind of export", name, kinds)
+    return kinds[name]
+
+
 def export(
     store: TableStore,
     kind: Kind,
@@ -34,8 +47,14 @@ def export(
     file_format: Format = "jsonl",
     progress: Progress = silently,
 ) -> Exported:
-    """Raises NarrativeError, and leaves the folder as it was, if there is nothing to export or a file would be lost."""
+    """Write an export. If there is nothing to export or a file would be lost, the folder is left as it was."""
     folder, selection = folder.expanduser().resolve(), selection or Selection()
+    require_one_of("format", file_format, ("jsonl", "parquet"))
+    require_one_of("split", selection.split or "train", SPLITS)
+    for likeness in selection.distinct:
+        require_one_of("kind of duplicate", likeness, ("text", "structure"))
+    if kind is configs.CONFIGS and (selection.where or selection.distinct):
+        raise NarrativeError("An export of configs takes neither `where` nor `distinct`, which select worlds.")
     if folder.is_relative_to(store.root / "tables"):
         raise NarrativeError(f"{folder} is among the store's tables. Choose another folder.")
     one_file = kind.one_file and file_format == "jsonl"
@@ -43,6 +62,8 @@ def export(
     remarks: Counter[str] = Counter()
     with staged(folder, kind.name) as files:
         # Batches that were built in the UI may be newer than the splits.
+        for batch in store.parts(WORLDS):
+            minhash.STAGE.run(StageContext(store, batch))
         split_corpus(store)
         # The splits lie apart from the single file, so that `*.jsonl` gives each row once.
         shards = Shards(files, file_format, "splits/" if one_file else "")

@@ -6,12 +6,12 @@ from typing import Any
 import polars as pl
 
 from narrative_assets.engine.game import Game
-from narrative_assets.export.documents import stored_documents
 from narrative_assets.export.kind import Kind, Piece
 from narrative_assets.export.selection import Selection, of_worlds
 from narrative_assets.export.transitions import traced_worlds
 from narrative_assets.parallel import Progress, in_chunks, silently
 from narrative_assets.reading import load
+from narrative_assets.store.lookup import documents_of
 from narrative_assets.store.schema.dynamics import STEPS
 from narrative_assets.store.schema.worlds import ENDINGS
 from narrative_assets.store.table_store import TableStore
@@ -35,7 +35,7 @@ _SCHEMA = pl.Schema(
 
 def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
     for batch, worlds in traced_worlds(store, selection, progress):
-        documents = stored_documents(store, batch, worlds)
+        documents = documents_of(store, batch, worlds["world_id"].to_list())
         plays = _plays(store, batch, worlds).group_by("world_id", maintain_order=True).agg("policy", "options")
         items = [(documents[row["world_id"]], row) for row in plays.to_dicts()]
         rows = pl.concat([_SCHEMA.to_frame(), *in_chunks(_transcripts, items, store.settings.workers, silently)])

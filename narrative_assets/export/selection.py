@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import duckdb
 import polars as pl
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.parallel import Progress
+from narrative_assets.store.queries import sql_error
 from narrative_assets.store.table_store import TableStore
+
+Duplicates: TypeAlias = Literal["text", "structure"]
 
 # Who made a world. Every export that holds text has these on each row.
 AUTHOR = ("writer", "model", "mode")
@@ -21,10 +24,10 @@ _SCHEMA = pl.Schema(
     | dict.fromkeys(("title", *AUTHOR), pl.String)
     | {"reward": pl.Float64}
 )
-_CANDIDATES = """
+CANDIDATES = """
 SELECT worlds.*, splits.* EXCLUDE (batch, world_id), generations.mode, setting, themes, axes, structure, tone
 FROM worlds
-JOIN splits USING (batch, world_id)
+LEFT JOIN splits USING (batch, world_id)
 JOIN generations USING (batch, generation_id)
 LEFT JOIN configs ON configs.batch = worlds.batch AND configs.config_id = worlds.config_id
 """
@@ -36,7 +39,7 @@ class Selection:
 
     split: str | None = None
     where: str | None = None
-    distinct: tuple[Literal["text", "structure"], ...] = ()
+    distinct: tuple[Duplicates, ...] = ()
 
 
 def selected_worlds(
@@ -47,8 +50,7 @@ def selected_worlds(
         try:
             connection.execute(f"CREATE TEMP TABLE chosen AS {_query(selection, rejected_too)}", [selection.split])
         except duckdb.Error as error:
-            cause = " ".join(str(error).split("\n\n")[0].split())
-            raise NarrativeError(f"Cannot select the worlds: {cause}") from error
+            raise NarrativeError(f"Cannot select the worlds: {sql_error(error)}") from error
         done, total = 0, connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0]
         # Close to the order of the files, so that each slice is read from few row groups.
         connection.execute("FROM chosen ORDER BY batch, config_id, world_id")
@@ -68,7 +70,7 @@ def _query(selection: Selection, rejected_too: bool) -> str:
     conditions = ["split = coalesce($1, split)", "true" if rejected_too else "accepted"]
     if selection.where is not None:
         conditions.append(f"({selection.where}\n)")
-    query = f"FROM ({_CANDIDATES}) WHERE {' AND '.join(conditions)}"
+    query = f"FROM ({CANDIDATES}) WHERE {' AND '.join(conditions)}"
     query += " QUALIFY row_number() OVER (PARTITION BY world_id ORDER BY accepted DESC, batch) = 1"
     for kind in sorted(set(selection.distinct), reverse=True):
         group = f"coalesce({kind}_group, world_id)"

@@ -7,7 +7,8 @@ import polars as pl
 from narrative_assets.export.kind import Kind, Piece
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
 from narrative_assets.parallel import Progress
-from narrative_assets.pipeline.stages.transitions import trace_batch
+from narrative_assets.pipeline.stage import StageContext
+from narrative_assets.pipeline.stages import transitions
 from narrative_assets.store.schema import dynamics
 from narrative_assets.store.table_store import TableStore
 
@@ -20,7 +21,7 @@ def traced_worlds(store: TableStore, selection: Selection, progress: Progress) -
     traced = None
     for batch, worlds in selected_worlds(store, selection, progress):
         if batch != traced:
-            trace_batch(store, batch)
+            transitions.STAGE.run(StageContext(store, batch))
             traced = batch
         yield batch, worlds
 

@@ -130,10 +130,12 @@ def _sizes(settings: SpaceSettings) -> tuple[tuple[int, ...], ...]:
 
 
 def stored_configs(store: TableStore, batch: str) -> list[Config]:
+    """Read a batch's configs."""
     return msgspec.convert(store.read(CONFIGS, batch).to_dicts(), list[Config])
 
 
 def brief_of(config: Config) -> Brief:
+    """Give what the judge measures an answer to this config against."""
     return Brief(config.characters, config.encounters, config.spools, config.endings, config.themes)
 
 
@@ -179,3 +181,14 @@ def check_numbering(store: TableStore) -> None:
     now = {"seed": settings.seed, "batch_size": settings.batch_size, **msgspec.to_builtins(settings.configs)}
     now["catalogue"] = config_space(store).fingerprint if settings.configs.catalogue else "built-in"
     store.fix_numbering(now)
+
+
+def batches_for(store: TableStore, worlds: int) -> dict[str, int]:
+    """Say how far each batch must be filled to hold the first `worlds` configs."""
+    size, names = store.settings.batch_size, store.settings.batch_names()
+    if not 1 <= worlds <= size * len(names):
+        raise NarrativeError(
+            f"Ask for 1 to {size * len(names):,} worlds, not {worlds:,}: there are {len(names):,} batches of {size:,}"
+            " (`batches` in narrative.toml)."
+        )
+    return {name: min(size, worlds - first) for name, first in zip(names, range(0, worlds, size), strict=False)}

@@ -1,1 +1,1 @@
-"""The stages that fill a store. Each reads the one before it, and redoes nothing that is already done."""
+"""The stages that fill a store, their order, and what follows from it: building, status, repair and the dry run."""

@@ -1,52 +1,37 @@
 """How far each batch has come, and which of the store's files are missing or damaged. It changes nothing."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
 import polars as pl
 from msgspec import Struct
 
-from narrative_assets.errors import NarrativeError
-from narrative_assets.phase import text_embeddings
-from narrative_assets.pipeline.stages import minhash, phase, transitions, validate
-from narrative_assets.pipeline.stages.splits import SPLITS_RECORD, splits_are_current
+from narrative_assets.phase.text_embeddings import EMBEDDINGS
+from narrative_assets.pipeline.graph import STAGES, stages
+from narrative_assets.pipeline.stage import Stage
 from narrative_assets.settings import IMPORTED
 from narrative_assets.store.catalog import damaged_catalog_files
-from narrative_assets.store.checksums import is_broken
-from narrative_assets.store.lookup import playable_ids
 from narrative_assets.store.schema import TABLES
-from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS, SPLITS, WHOLE
+from narrative_assets.store.schema.corpus import WHOLE
 from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS, REQUESTS
 from narrative_assets.store.schema.worlds import WORLDS
-from narrative_assets.store.table import Table
 from narrative_assets.store.table_store import TableStore
 
-_STAGES = (validate.STAGE, transitions.STAGE, minhash.STAGE, phase.STAGE, text_embeddings.EMBEDDINGS)
-_OF_BATCHES = (CONFIGS, GENERATIONS, QUALITY_METRICS, *(table for stage in _STAGES for table in stage.tables))
-_REPAIR = "Run `narrative repair`."
 _RESTORE = "Restore it from a copy. Failing that, remove it"
-_REMEDIES = {
-    CONFIGS: f"{_RESTORE} and run `narrative run` as before.",
-    GENERATIONS: f"{_RESTORE} and repeat the `narrative run` or `import` that made it. No reply is bought twice.",
-    REQUESTS: f"{_RESTORE}. The worlds stay, but the record of spending is lost.",
-    SPLITS: f"{_RESTORE} and {SPLITS_RECORD}, and run `narrative repair`. Some worlds may then change their split.",
-}
 
 
 class Problem(Struct, frozen=True):
+    """A file that is missing or damaged. One that `is_derived` can be rebuilt from the rest."""
+
     path: str
     fault: Literal["missing", "damaged"]
     remedy: str
-
-    @property
-    def is_derived(self) -> bool:
-        return self.remedy == _REPAIR
+    is_derived: bool
 
 
 class BatchStatus(Struct, frozen=True):
-    """`behind` names the first asset whose rows are not up to date."""
+    """The state of one batch. `behind` names the first asset whose rows are not up to date."""
 
     batch: str
     state: Literal["complete", "partial", "behind", "damaged"]
@@ -58,98 +43,67 @@ class BatchStatus(Struct, frozen=True):
     problems: list[Problem]
 
 
-def _started_batches(store: TableStore) -> list[str]:
-    return sorted({part for table in _OF_BATCHES for part in store.parts(table)})
+class Status(Struct, frozen=True):
+    """The state of a store: each batch that was started, the corpus's assets that are behind, and every problem."""
+
+    batches: list[BatchStatus]
+    behind: list[str]
+    problems: list[Problem]
+
+
+def store_status(store: TableStore) -> Status:
+    """Check every file of the store."""
+    started = {part for stage in stages(per_batch=True) for table in stage.tables for part in store.parts(table)}
+    batches = [batch_status(store, batch) for batch in sorted(started)]
+    problems = [*(problem for batch in batches for problem in batch.problems), *_other_problems(store)]
+    return Status(batches, corpus_behind(store), problems)
 
 
 def batch_status(store: TableStore, batch: str, verify: bool = True) -> BatchStatus:
-    """Without `verify` it is quick, and takes the files to be as their records say."""
-    problems = list(_batch_problems(store, batch)) if verify else []
-    if problems:
+    """Give the state of one batch. Without `verify` it is quick, and takes the files to be as their records say."""
+    if verify and (problems := list(_stage_problems(store, batch, stages(per_batch=True)))):
         return BatchStatus(batch, "damaged", 0, 0, 0, 0, None, problems)
-    configs, answers = (
-        store.read(CONFIGS, batch, "config_id").height,
-        store.read(GENERATIONS, batch, "config_id", "status"),
-    )
+    configs, answers = store.read(CONFIGS, batch, "batch").height, store.read(GENERATIONS, batch, "config_id", "status")
     answered = answers.filter(pl.col("status") != "failed")["config_id"].n_unique() if configs else answers.height
-    try:
-        accepted, behind = store.read(WORLDS, batch, "accepted")["accepted"], next(_behind(store, batch), None)
-    except NarrativeError:
-        # A file that no record vouches for, which its stage would write afresh in any case.
-        accepted, behind = pl.Series([], dtype=pl.Boolean), "validated_corpus"
+    behind = next((stage.name for stage in stages(per_batch=True) if not stage.is_current(store, batch)), None)
+    accepted = (
+        [] if behind and store.damaged(batch, WORLDS) else list(store.read(WORLDS, batch, "accepted")["accepted"])
+    )
     is_full = batch == IMPORTED or answered == store.settings.batch_size
     state: Literal["complete", "partial", "behind"] = "behind" if behind else "complete" if is_full else "partial"
-    return BatchStatus(batch, state, configs, answered, len(accepted), int(accepted.sum()), behind, [])
-
-
-def survey(store: TableStore) -> tuple[list[BatchStatus], list[Problem]]:
-    """Every batch that has been started, and the problems of the whole store."""
-    batches = [batch_status(store, batch) for batch in _started_batches(store)]
-    return batches, [*(problem for batch in batches for problem in batch.problems), *_other_problems(store)]
-
-
-def _other_problems(store: TableStore) -> Iterator[Problem]:
-    """In the files that are not built batch by batch."""
-    yield from (_problem(path, _REPAIR) for path in damaged_catalog_files(store.root))
-    if (store.root / SPLITS_RECORD).exists() and not store.parts(SPLITS):
-        yield _problem(store.path(SPLITS, WHOLE), _REMEDIES[SPLITS])
-    for table in (table for table in TABLES if table not in _OF_BATCHES):
-        remedy = _REPAIR if table == CORPUS_METRICS else _REMEDIES.get(table, f"{_RESTORE}, and lose its rows.")
-        yield from (
-            _problem(store.path(table, part), remedy)
-            for part in store.parts(table)
-            if _is_lost(store, table, part, False)
-        )
+    return BatchStatus(batch, state, configs, answered, len(accepted), sum(accepted), behind, [])
 
 
 def corpus_behind(store: TableStore) -> list[str]:
-    """The assets over all batches that lack some of them."""
-    if not store.parts(WORLDS):
-        return []
-    current = {
-        "phase_index": phase.index_is_current(store),
-        "corpus_splits": splits_are_current(store),
-        "corpus_metrics": store.path(CORPUS_METRICS, WHOLE).exists(),
-    }
-    return [name for name, is_current in current.items() if not is_current]
+    """Name the assets over all batches that lack some of them."""
+    spanning = stages(per_batch=False) if store.parts(WORLDS) else []
+    return [stage.name for stage in spanning if not stage.is_current(store, WHOLE)]
 
 
-def _batch_problems(store: TableStore, batch: str) -> Iterator[Problem]:
-    owed = {CONFIGS: batch != IMPORTED, GENERATIONS: validate.STAGE.has_rows(store, batch), QUALITY_METRICS: False}
-    for table, is_owed in owed.items():
-        if _is_lost(store, table, batch, is_owed):
-            yield _problem(store.path(table, batch), _REMEDIES.get(table, _REPAIR))
-    for stage in _STAGES:
-        # Embeddings are made again by the next search that needs them, so they may be absent.
-        spoiled = (path for path in stage.spoiled(store, batch) if stage != text_embeddings.EMBEDDINGS or path.exists())
-        yield from (_problem(path, _REPAIR) for path in spoiled)
+def _stage_problems(store: TableStore, part: str, some: list[Stage]) -> Iterator[Problem]:
+    for stage in some:
+        paths = stage.find_damage(store, part) if stage.find_damage else store.damaged(part, *stage.tables)
+        yield from _problems(paths, stage.remedy)
 
 
-def _behind(store: TableStore, batch: str) -> Iterator[str]:
-    if not validate.STAGE.is_current(store, batch, validate.recipe(store), validate.keys(store, batch)):
-        yield "validated_corpus"
-    playable = playable_ids(store, batch)
-    for name, work in (("transition_db", transitions.tracing(store)), ("world_signatures", minhash.signing())):
-        if not work.stage.is_current(store, batch, work.recipe, playable):
-            yield name
-    if not phase.STAGE.is_current(store, batch, phase.recipe(), phase.keys(store, batch)):
-        yield "phase_vectors"
-    measured = dict(store.read(QUALITY_METRICS, batch, "metric", "value").iter_rows())
-    worlds = store.read(WORLDS, batch, "accepted", "reward")
-    now = (worlds.height, worlds["accepted"].sum(), worlds.select(pl.mean("reward")).item() or 0)
-    if not all(map(math.isclose, now, (measured.get(name, 0) for name in ("worlds", "accepted", "mean_reward")))):
-        yield "quality_metrics"
+def _other_problems(store: TableStore) -> Iterator[Problem]:
+    yield from _problems(damaged_catalog_files(store.root))
+    yield from _stage_problems(store, WHOLE, stages(per_batch=False))
+    staged = {table for stage in STAGES for table in stage.tables}
+    for table, part in ((each, part) for each in TABLES if each not in staged for part in store.parts(each)):
+        if table in EMBEDDINGS.tables:
+            yield from _problems(EMBEDDINGS.damaged(store, part))
+        else:
+            loss = (
+                ". The worlds stay, but the record of spending is lost."
+                if table == REQUESTS
+                else ", and lose its rows."
+            )
+            yield from _problems(store.damaged(part, table), _RESTORE + loss)
 
 
-def _is_lost(store: TableStore, table: Table, part: str, is_owed: bool) -> bool:
-    if not store.path(table, part).exists():
-        return is_owed
-    try:
-        store.read(table, part)
-    except NarrativeError:
-        return True
-    return is_broken(store.path(table, part))
-
-
-def _problem(path: Path, remedy: str) -> Problem:
-    return Problem(str(path), "damaged" if path.exists() else "missing", remedy)
+def _problems(paths: Iterable[Path], remedy: str | None = None) -> Iterator[Problem]:
+    """A file without a remedy of its own is derived."""
+    for path in paths:
+        fault: Literal["missing", "damaged"] = "damaged" if path.exists() else "missing"
+        yield Problem(str(path), fault, remedy or "Run `narrative repair`.", is_derived=remedy is None)

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from itertools import compress
 
-from msgspec.structs import asdict
-
 from narrative_assets.engine.survey import Effort, Survey
 from narrative_assets.parallel import collector_paused
 from narrative_assets.quality import prose, scores
 from narrative_assets.quality.brief import Brief
+from narrative_assets.quality.custom import custom_scores, failed_gates
 from narrative_assets.quality.lint import Places, lint
 from narrative_assets.quality.secrets import find_secrets
 from narrative_assets.reading import Reading, read
-from narrative_assets.settings import SCORE_NAMES, Rubric, Weights
+from narrative_assets.settings import Rubric
 from narrative_assets.storyworld.diagnostics import ROOT, Diagnostic, Findings, by_severity
 from narrative_assets.storyworld.scripts import plain_text
 
@@ -50,9 +49,9 @@ def judge(source: str | bytes | None, brief: Brief | None = None, rubric: Rubric
 def examine(reading: Reading, brief: Brief, rubric: Rubric) -> tuple[Verdict, Survey | None]:
     """The verdict, and the survey behind it if the world could be played."""
     if reading.world is None:
-        marks = dict.fromkeys(SCORE_NAMES, 0.0) | {"valid_json": float(reading.valid_json)}
+        marks = dict.fromkeys(rubric.all_weights, 0.0) | {"valid_json": float(reading.valid_json)}
         # Soundness stands in for the score that a fault has cost, and keeps it below any world that can be played.
-        reward = _capped(marks | {"schema_valid": reading.soundness}, 0.0, rubric.weights)
+        reward = _capped(marks | {"schema_valid": reading.soundness}, 0.0, rubric)
         return Verdict(reward, False, marks, {}, reading.diagnostics), None
 
     survey, findings = Survey(reading.world, EFFORT), Findings()
@@ -65,6 +64,7 @@ def examine(reading: Reading, brief: Brief, rubric: Rubric) -> tuple[Verdict, Su
         "secret_paths": scores.secret_paths(secrets),
         "multiple_endings": scores.multiple_endings(survey),
         "prose": text.score,
+        **custom_scores(rubric, reading.world, brief),
     }
     marks = {name: round(mark, 6) for name, mark in marks.items()}
     metrics = {
@@ -75,17 +75,17 @@ def examine(reading: Reading, brief: Brief, rubric: Rubric) -> tuple[Verdict, Su
         "choice_impact": scores.choice_impact(survey),
     }
     progress = _gates(survey, text, findings)
-    if findings.count("error"):
-        reward = _capped(marks, progress, rubric.weights)
+    refused = failed_gates(rubric, reading.world, brief)
+    if findings.count("error") or refused:
+        reward = _capped(marks, progress, rubric)
     else:
-        reward = _weighted(marks, rubric.weights)
+        reward = _weighted(marks, rubric)
         if reward < rubric.threshold:
             findings.add("low-reward", ROOT, _shortfall(marks, reward, rubric))
-    accepted = not findings.count("error")
+    accepted = not (findings.count("error") or refused)
     lint(survey, Places(survey, reading.is_draft), findings)
-    return Verdict(
-        reward, accepted, marks, metrics, by_severity([*findings.diagnostics(), *reading.diagnostics])
-    ), survey
+    diagnostics = by_severity([*findings.diagnostics(), *refused, *reading.diagnostics])
+    return Verdict(reward, accepted, marks, metrics, diagnostics), survey
 
 
 def _prose(survey: Survey, brief: Brief) -> prose.Prose:
@@ -110,21 +110,21 @@ def _gates(survey: Survey, text: prose.Prose, findings: Findings) -> float:
     return (finishing + min(1.0, reached / _LEAST_REACHED) + text.merit) / 3
 
 
-def _weighted(marks: dict[str, float], weights: Weights) -> float:
-    return round(sum(float(weight) * marks[name] for name, weight in asdict(weights).items()), 6)
+def _weighted(marks: dict[str, float], rubric: Rubric) -> float:
+    return round(sum(float(weight) * marks[name] for name, weight in rubric.all_weights.items()), 6)
 
 
-def _capped(marks: dict[str, float], progress: float, weights: Weights) -> float:
+def _capped(marks: dict[str, float], progress: float, rubric: Rubric) -> float:
     """At most half the total, 3 of 6. Squeezing the scores under the cap, not cutting them off, leaves a slope."""
-    cap = weights.total / 2
-    floor = min(cap, weights.valid_json * marks["valid_json"])
-    rest = weights.total - weights.valid_json
-    merit = _weighted(marks | {"valid_json": 0.0}, weights) / rest if rest else 0.0
+    cap = rubric.total / 2
+    floor = min(cap, rubric.weights.valid_json * marks["valid_json"])
+    rest = rubric.total - rubric.weights.valid_json
+    merit = _weighted(marks | {"valid_json": 0.0}, rubric) / rest if rest else 0.0
     return round(floor + (cap - floor) * merit * (1 + progress) / 2, 6)
 
 
 def _shortfall(marks: dict[str, float], reward: float, rubric: Rubric) -> str:
-    weights = asdict(rubric.weights)
+    weights = rubric.all_weights
     costliest = sorted((name for name in marks if marks[name] < 1), key=lambda name: (marks[name] - 1) * weights[name])
     weakest = ", ".join(f"{name} {marks[name]:.2f}" for name in costliest[:3])
     return f"the reward {reward:.2f} is below the threshold {rubric.threshold:g} (weakest: {weakest})"

@@ -5,22 +5,23 @@ import re
 from pathlib import Path
 
 _PREFIX, _BLANK = b"narrative-sha256:", b"0" * 16
-_SEAL = re.compile(_PREFIX + rb"([0-9a-f]{16})")
-# The metadata to write a file with. The seal is the hash of the file while this blank stands in its place.
-UNSEALED = {"seal": (_PREFIX + _BLANK).decode()}
+_CHECKSUM = re.compile(_PREFIX + rb"([0-9a-f]{16})")
+# The metadata to write a file with. The checksum is the hash of the file while this blank stands in its place.
+BLANK_CHECKSUM = {"seal": (_PREFIX + _BLANK).decode()}
 
 
-def sealed(data: bytes) -> bytes:
+def with_checksum(data: bytes) -> bytes:
+    """Put the hash of a Parquet file in the place of its blank checksum."""
     before, _, after = data.rpartition(_PREFIX + _BLANK)
     return before + _PREFIX + _digest(data) + after
 
 
-def is_broken(path: Path) -> bool:
-    """A file without a seal passes."""
+def fails_checksum(path: Path) -> bool:
+    """Say whether a file has changed since it was written. One without a checksum passes."""
     data = path.read_bytes()
     footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
     # The last one, since the footer also quotes values of the columns.
-    *_, found = (None, *_SEAL.finditer(data, max(footer, 0)))
+    *_, found = (None, *_CHECKSUM.finditer(data, max(footer, 0)))
     return found is not None and found[1] != _digest(data[: found.start(1)] + _BLANK + data[found.end(1) :])
 
 

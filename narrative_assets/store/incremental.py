@@ -59,7 +59,7 @@ class IncrementalTables:
                 write_bytes(self._record_path(store, batch), msgspec.json.encode(record))
             return len(missing)
 
-    def spoiled(self, store: TableStore, batch: str) -> list[Path]:
+    def damaged(self, store: TableStore, batch: str) -> list[Path]:
         """The files that are gone, or are not as the stage last left them."""
         # A run that is replacing them has not yet written their record.
         with store.lock(f"{self.name}-{batch}-files"):
@@ -74,7 +74,7 @@ class IncrementalTables:
         return (record := self._record(store, batch)) is not None and bool(record.keys)
 
     def is_current(self, store: TableStore, batch: str, recipe: str, keys: Sequence[str]) -> bool:
-        """By its record alone: `spoiled` looks at the files."""
+        """By its record alone: `damaged` looks at the files."""
         record = self._record(store, batch)
         return record is not None and record.recipe == recipe and set(record.keys) == set(keys)
 
@@ -93,5 +93,7 @@ class IncrementalTables:
     def _done(self, store: TableStore, batch: str, recipe: str) -> set[str] | None:
         """The keys whose rows can be trusted, or None if the files must be made afresh."""
         record = self._record(store, batch)
-        trusted = record and (record.recipe, record.checksums) == (recipe, self._checksums(store, batch))
+        # A table that a later release added has neither a file nor a checksum on record, and so agrees.
+        now = self._checksums(store, batch).items()
+        trusted = record and record.recipe == recipe and all(record.checksums.get(name) == sum_ for name, sum_ in now)
         return set(record.keys) if record and trusted else None

@@ -37,10 +37,17 @@ def stored_document(store: TableStore, prefix: str) -> bytes:
 
 
 def document_of(store: TableStore, batch: str, world_id: str) -> bytes:
-    documents = store.read(DOCUMENTS, batch, "document", where=pl.col("world_id") == world_id)
-    if documents.is_empty():
-        raise NarrativeError(f"The document of {world_id} is missing from batch {batch}. Run `narrative repair`.")
-    return str(documents.item()).encode()
+    """Read the JSON of one world of a batch."""
+    return documents_of(store, batch, [world_id])[world_id].encode()
+
+
+def documents_of(store: TableStore, batch: str, world_ids: list[str]) -> dict[str, str]:
+    """Read the JSON of some worlds of a batch, by id."""
+    rows = store.read(DOCUMENTS, batch, "world_id", "document", where=pl.col("world_id").is_in(world_ids))
+    found = dict(rows.iter_rows())
+    if missing := set(world_ids) - found.keys():
+        raise NarrativeError(f"The document of {min(missing)} is missing from batch {batch}. Run `narrative repair`.")
+    return found
 
 
 def stored_world(store: TableStore, prefix: str) -> World:

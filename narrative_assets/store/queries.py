@@ -15,3 +15,8 @@ def queries(folder: str) -> dict[str, str]:
 def summary(query: str) -> str:
     """The comment with which the file begins."""
     return " ".join(line.removeprefix("--").strip() for line in query.splitlines() if line.startswith("--"))
+
+
+def sql_error(error: Exception) -> str:
+    """Shorten DuckDB's message to one line."""
+    return " ".join(str(error).split("\n\n")[0].split())

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from narrative_assets.store.checksums import UNSEALED, sealed
+from narrative_assets.store.checksums import BLANK_CHECKSUM, with_checksum
 
 # A column's type, as DuckDB shows it and as Parquet holds it. A view casts where the two differ.
 _STORED: dict[str, pl.DataType] = {
@@ -73,9 +73,9 @@ class Table:
             compression_level=10,
             row_group_size=self.rows_per_group,
             data_page_size=2**24,
-            metadata=UNSEALED,
+            metadata=BLANK_CHECKSUM,
         )
-        path.write_bytes(sealed(written.getvalue()))
+        path.write_bytes(with_checksum(written.getvalue()))
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         if unknown := set(frame.columns) - set(self.schema):

@@ -16,6 +16,7 @@ from filelock import FileLock
 from narrative_assets.errors import NarrativeError
 from narrative_assets.settings import Settings, parse_settings, read_settings, toml_text
 from narrative_assets.store import catalog, migrations
+from narrative_assets.store.checksums import fails_checksum
 from narrative_assets.store.files import checksum, replacing_all, write_bytes
 from narrative_assets.store.table import Table
 
@@ -75,6 +76,17 @@ class TableStore:
                 write_bytes(root / _RECORD_FILE, msgspec.json.encode(_StoreInfo(migrations.format_version())))
         return cls.open(root)
 
+    @classmethod
+    def preview(cls, root: Path, **changes: int | None) -> "TableStore":
+        """Give the store as a run with this seed or batch size would find it, without making or changing it."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        try:
+            return cls(
+                root, msgspec.convert(msgspec.to_builtins(read_settings(root / SETTINGS_FILE)) | given, Settings)
+            )
+        except msgspec.ValidationError as error:
+            raise NarrativeError(f"Bad option: {str(error).replace('`$.', '`')}.") from None
+
     def fix_numbering(self, now: dict[str, Any]) -> None:
         """Record the settings that decide what config n is, or raise if they are not the recorded ones."""
         with self.lock("store"):
@@ -106,6 +118,19 @@ class TableStore:
         except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).splitlines()[0]
             raise NarrativeError(f"Cannot read {path} ({cause}). Restore it, or remove it and run again.") from error
+
+    def damaged(self, part: str, *tables: Table, owed: bool = False) -> list[Path]:
+        """List the files that cannot be read or fail their checksum, and the missing ones if they are `owed`."""
+        return [self.path(table, part) for table in tables if self._is_damaged(table, part, owed)]
+
+    def _is_damaged(self, table: Table, part: str, owed: bool) -> bool:
+        if not self.path(table, part).exists():
+            return owed
+        try:
+            self.read(table, part)
+        except NarrativeError:
+            return True
+        return fails_checksum(self.path(table, part))
 
     def write(self, table: Table, part: str, frame: pl.DataFrame) -> None:
         self.write_together(part, {table: frame})
@@ -176,6 +201,6 @@ def write_settings(path: Path, changes: Mapping[str, Any]) -> None:
 
 
 def _present(table: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _present(value) if isinstance(value, dict) else value for key, value in table.items() if value is not None
-    }
+    """Leave out what TOML cannot say, and empty lists, to which a later `[[table]]` could not add."""
+    given = {key: value for key, value in table.items() if value not in (None, ())}
+    return {key: _present(value) if isinstance(value, dict) else value for key, value in given.items()}

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from narrative_assets.storyworld.scripts import Cell, Node, Pointer, Script
+from narrative_assets.storyworld.scripts import Cell, Node, Pointer, Script, plain_text
 
 
 class SetProperty(Node, frozen=True):
@@ -89,10 +89,25 @@ class World(Node, frozen=True):
     start: str | None
     extras: Extras
 
+    @property
+    def id(self) -> str:
+        """The `world_id` that a store gives this world."""
+        return world_id(self)
+
+    def passages(self) -> Iterator[str]:
+        """Yield the text of each encounter, option and reaction, on every branch."""
+        for encounter in self.encounters:
+            yield plain_text(encounter.text)
+            for option in encounter.options:
+                yield plain_text(option.text)
+                yield from (plain_text(reaction.text) for reaction in option.reactions)
+
     def options(self) -> Iterator[Option]:
+        """Yield every option, in file order."""
         return (option for encounter in self.encounters for option in encounter.options)
 
     def reactions(self) -> Iterator[Reaction]:
+        """Yield every reaction, in file order."""
         return (reaction for option in self.options() for reaction in option.reactions)
 
 

@@ -17,10 +17,15 @@ from narrative_assets.viewer.charts import Bar, bars_svg, lines_svg, training_cu
 from narrative_assets.viewer.rendering import page
 from narrative_assets.viewer.world_page import stored_page
 
+_TITLE, _PAGE, _MARKDOWN, _WORLDS = "Corpus report", "report.html", "report.md", "report"
+_LINKED = ("best", "worst")
+_BATCHES = "SELECT min(batch), world_id FROM worlds WHERE world_id IN (SELECT unnest(?::VARCHAR[])) GROUP BY ALL"
+_LATEST_RUNS = "SELECT arg_max(run_id, created) FROM checkpoints GROUP BY job ORDER BY job"
+
 
 @dataclass(frozen=True)
 class Section:
-    """`name` is that of its query's file, without the number."""
+    """One table of the report. `name` is that of its query's file, without the number."""
 
     name: str
     title: str
@@ -29,15 +34,17 @@ class Section:
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
+        """The values, formatted."""
         return [tuple(map(_shown, row)) for row in self.values]
 
     @property
     def numeric(self) -> list[bool]:
+        """Whether each column holds numbers."""
         return [not any(isinstance(value, str) for value in column) for column in zip(*self.values, strict=True)]
 
 
 def summarize(connection: duckdb.DuckDBPyConnection) -> list[Section]:
-    """Those that have rows."""
+    """Run the report's queries, and return the tables that are not empty."""
     connection.execute("SET VARIABLE targets = map(?, ?)", [list(TARGETS), list(TARGETS.values())])
     return [
         Section(name.partition("_")[2], summary(query), tuple(column[0] for column in connection.description), values)
@@ -52,15 +59,9 @@ def _shown(value: object) -> str:
     return "" if value is None else f"{value:,}" if type(value) is int else str(value)
 
 
-_TITLE, _PAGE, _MARKDOWN, _WORLDS = "Corpus report", "report.html", "report.md", "report"
-_LINKED = ("best", "worst")
-_BATCHES = "SELECT min(batch), world_id FROM worlds WHERE world_id IN (SELECT unnest(?::VARCHAR[])) GROUP BY ALL"
-_LATEST_RUNS = "SELECT arg_max(run_id, created) FROM checkpoints GROUP BY job ORDER BY job"
-
-
 @dataclass(frozen=True)
 class Report:
-    """`charts` has the main ones as SVG, by title."""
+    """A report that has been written. `charts` has the main ones as SVG, by title."""
 
     path: Path
     sections: list[Section]
@@ -68,8 +69,9 @@ class Report:
     charts: dict[str, str]
 
 
-def write_report(store: TableStore, connection: duckdb.DuckDBPyConnection) -> Report:
-    with store.lock("report"):
+def write_report(store: TableStore) -> Report:
+    """Write report.html, report.md and the pages that they link."""
+    with store.lock("report"), store.connect() as connection:
         sections = summarize(connection)
         drawn = {each.name: bars_svg(each.title, bars) for each in sections if (bars := _bars(store, each))}
         runs = [name for (name,) in connection.execute(_LATEST_RUNS).fetchall()]
@@ -103,7 +105,7 @@ def _bars(store: TableStore, section: Section) -> list[Bar]:
     return [
         Bar(name.replace("_", " "), mean / most, f"{mean:.2f}", target and min(1.0, target / most))
         for name, mean, target in section.values
-        for most in [(store.settings.rubric.weights.total or 1) if name == "reward" else 1]
+        for most in [(store.settings.rubric.total or 1) if name == "reward" else 1]
     ]
 
 

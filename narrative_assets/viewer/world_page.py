@@ -50,7 +50,7 @@ def world_page(reading: Reading, brief: Brief, rubric: Rubric) -> str:
         about=plain_text(world.about),
         world_id=world_id(world),
         verdict=verdict,
-        most_reward=rubric.weights.total,
+        most_reward=rubric.total,
         graph=picture,
         node_size=(graph.WIDTH, graph.HEIGHT),
         exact=survey.complete,

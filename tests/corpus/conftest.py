@@ -5,10 +5,10 @@ import pytest
 
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.splits import split_corpus
-from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.table_store import TableStore
 from tests.corpus import edits
+from tests.stages import judge_batch, sign_batch
 
 
 class Bench:
@@ -35,6 +35,8 @@ class Bench:
             return connection.execute(query).fetchall()
 
     def split(self, column="split"):
+        for batch in self.store.parts(GENERATIONS):
+            sign_batch(self.store, batch)
         split_corpus(self.store)
         return dict(self.rows(f"SELECT world_id, {column} FROM splits"))
 

@@ -4,8 +4,8 @@ import pytest
 
 from narrative_assets.duplicates.text import passages
 from narrative_assets.duplicates.tokens import estimate_tokens
-from narrative_assets.pipeline.stages.metrics import measure_batch, measure_corpus
 from narrative_assets.reading import load
+from tests.stages import run
 
 
 @pytest.mark.parametrize(
@@ -51,9 +51,8 @@ def test_repeats_are_counted_and_measuring_again_changes_nothing(bench, drafts):
     for number, reply in enumerate((drafts[0], json.dumps(drafts[0], indent=1), retitled, "No.")):
         bench.answer(number, reply)
     bench.split()
-    with bench.store.connect() as connection:
-        assert [bool(measure_corpus(bench.store, connection)) for _ in range(2)] == [True, False]
-        assert [bool(measure_batch(bench.store, "0000", connection)) for _ in range(2)] == [True, False]
+    assert [bool(run("corpus_metrics", bench.store)) for _ in range(2)] == [True, False]
+    assert [bool(run("quality_metrics", bench.store, "0000")) for _ in range(2)] == [True, False]
     whole = dict(bench.rows("SELECT metric, value FROM corpus_metrics"))
     names = ("worlds", "accepted", "exact_duplicates", "text_duplicates", "structure_duplicates", "largest_family")
     assert [whole[name] for name in names] == [3, 2, 1, 1, 1, 2]

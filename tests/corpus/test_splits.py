@@ -5,10 +5,10 @@ from random import Random
 import pytest
 
 from narrative_assets.duplicates.splits import SHARES, drawn_split
-from narrative_assets.pipeline.stages.minhash import sign_batch
 from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.schema.corpus import SPLITS, WHOLE
 from tests.corpus import edits
+from tests.stages import sign_batch
 
 
 def config_in(split):

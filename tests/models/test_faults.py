@@ -12,8 +12,8 @@ import pytest
 from narrative_assets.llm import client
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.llm.rate_limit import RateLimiter
-from narrative_assets.pipeline.stages.validate import judge_batch
 from tests.models.provider import Answer, fails, says
+from tests.stages import judge_batch
 
 
 def test_a_thousand_configs_end_once_each_under_every_fault(bench):

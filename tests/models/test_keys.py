@@ -3,10 +3,11 @@
 import pytest
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.writers.registry import with_flags
 from narrative_assets.llm.backends.chat import Dialect
 from narrative_assets.llm.backends.endpoint import endpoint_for
 from narrative_assets.llm.types import Request
-from narrative_assets.settings import WriterSettings, with_flags
+from narrative_assets.settings import WriterSettings
 from tests.models.provider import fails, says
 
 KEY = "sk-made-up-for-this-test"

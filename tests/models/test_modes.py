@@ -13,10 +13,10 @@ from narrative_assets.generation import passages
 from narrative_assets.generation.configs import Config, config_space, stored_configs
 from narrative_assets.generation.prompts import messages_for, strict_draft_schema
 from narrative_assets.generation.retrieval import PassageRetriever
-from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.reading import load
 from narrative_assets.storyworld.writer import editor_json
 from tests.models.provider import fails, says
+from tests.stages import judge_batch
 
 CONFIG = Config(0, "a mill", ("debt", "forgiveness"), ("Cold_Warm",), 3, 12, 2, 4, "hub", "wry")
 

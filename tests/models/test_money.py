@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.writers.registry import make_writer
 from narrative_assets.llm.backends import batch as batch_api
 from narrative_assets.llm.errors import FatalError
+from narrative_assets.pipeline.build import steps_toward
 from narrative_assets.pipeline.dry_run import estimate
-from narrative_assets.pipeline.goal import steps_toward
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.generate import generate
-from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.schema.generation import GENERATIONS
 from tests.models.provider import Answer, fails, says
+from tests.stages import judge_batch
 
 # Each of the server's replies costs 1, and at this limit a request may cost 2.
 PRICED = {"prices": {"m": {"input": 0, "output": 1000}}, "max_tokens": 2000, "repairs": 0}
@@ -120,7 +121,7 @@ def test_a_dry_run_makes_no_store(narrative):
 
 
 def _pursue(bench, goal, most=1000):
-    for worlds in steps_toward(bench.store, bench.writer(), goal, most):
+    for worlds in steps_toward(bench.store, make_writer(bench.store, bench.writer()), goal, most):
         bench.generate(worlds, repairs=0)
         judge_batch(bench.store, "0000")
 

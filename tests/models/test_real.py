@@ -8,8 +8,8 @@ import pytest
 from narrative_assets.llm.backends.local import fingerprint
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.llm.types import Request, turn
-from narrative_assets.pipeline.stages.validate import judge_batch
 from tests.models.llama import MODEL, llama_server
+from tests.stages import judge_batch
 
 pytestmark = pytest.mark.real
 LOCAL = {"name": "local", "model": MODEL, "base_url": ""}

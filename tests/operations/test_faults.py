@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,19 +13,17 @@ import dagster as dg
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline.per_world import Handover
+from narrative_assets.pipeline.graph import STAGES
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.generate import generate
-from narrative_assets.pipeline.stages.minhash import sign_batch
-from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
+from narrative_assets.pipeline.stages.phase_index import refresh_index
 from narrative_assets.pipeline.stages.splits import split_corpus
-from narrative_assets.pipeline.stages.transitions import trace_batch
-from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.pipeline.status import batch_status
 from narrative_assets.store.schema import TABLES
 from narrative_assets.store.schema.worlds import TABLES as JUDGED
 from narrative_assets.store.table import Table
 from narrative_assets.store.table_store import TableStore
+from tests.stages import encode_batch, judge_batch, sign_batch, trace_batch
 
 ORPHANS = """SELECT world_id FROM worlds WHERE playable AND NOT (
     world_id IN (SELECT world_id FROM documents) AND world_id IN (SELECT world_id FROM endings)
@@ -46,10 +45,11 @@ class Killed(BaseException):
     pass
 
 
-def build(store, count, handover=None):
+def build(store, count, later=()):
+    handover = defaultdict(list)
     fill_configs(store, "0000", count)
     generate(store, "0000")
-    judge_batch(store, "0000", handover=handover)
+    judge_batch(store, "0000", later=later, handover=handover)
     trace_batch(store, "0000", handover=handover)
     sign_batch(store, "0000", handover=handover)
     encode_batch(store, "0000")
@@ -79,7 +79,7 @@ def test_a_stop_before_any_rename_leaves_whole_tables_and_a_rerun_the_same_ones(
 
         with monkeypatch.context() as patch, suppress(Killed):
             patch.setattr(Path, "replace", replace_or_stop)
-            build(store, 2, Handover())
+            build(store, 2, STAGES)
         assert all(rows in (before[key], after[key]) for key, rows in contents(store.root).items())
         with store.connect() as connection:
             assert not connection.execute(ORPHANS).fetchall()

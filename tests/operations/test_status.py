@@ -7,21 +7,20 @@ import dagster as dg
 import polars as pl
 import pytest
 
-from dagster_defs.automation import inbox
-from dagster_defs.definitions import defs
+from dagster_defs import build_definitions
 from dagster_defs.heartbeat import alive, fail_dead_runs
 from dagster_defs.instance import dagster_home
-from dagster_defs.resources import StoreResource
+from dagster_defs.namespace import Namespace
 from narrative_assets.errors import NarrativeError
-from narrative_assets.pipeline import inbox as inbox_folder
-from narrative_assets.pipeline.backlog import next_batches
-from narrative_assets.pipeline.stages.validate import judge_batch
-from narrative_assets.pipeline.status import batch_status, survey
+from narrative_assets.pipeline import schedule as inbox_folder
+from narrative_assets.pipeline.schedule import next_batches
+from narrative_assets.pipeline.status import batch_status, store_status
 from narrative_assets.store import migrations
 from narrative_assets.store.files import sweep
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.table_store import TableStore
 from tests import stories as s
+from tests.stages import judge_batch
 
 
 def test_status_shows_each_batch(built):
@@ -67,7 +66,7 @@ def test_one_changed_bit_in_the_replies_and_lost_splits_are_found(copied):
         assert batch_status(store, "0001").state == "damaged"
     file.write_bytes(whole)
     (copied.home / "tables/splits/corpus.parquet").unlink()
-    [problem] = survey(store)[1]
+    [problem] = store_status(store).problems
     assert (Path(problem.path).parent.name, problem.fault, problem.is_derived) == ("splits", "missing", False)
 
 
@@ -112,9 +111,11 @@ def test_the_inbox_takes_settled_files_and_offers_them_again_after_a_failure(hom
     store, instance = TableStore.create(home), dg.DagsterInstance.ephemeral()
 
     def tick():
-        resources = {"store": StoreResource(home=str(home))}
-        with dg.build_sensor_context(instance, definitions=defs, resources=resources) as context:
-            return inbox(context)
+        defs = build_definitions(home)
+        with dg.build_sensor_context(
+            instance, definitions=defs, resources={"store": defs.resources["store"]}
+        ) as context:
+            return defs.resolve_sensor_def("inbox")(context)
 
     def ran(request, status):
         instance.add_run(
@@ -140,26 +141,30 @@ def test_a_living_run_is_not_taken_for_dead(home):
     store, instance = TableStore.create(home), dg.DagsterInstance.ephemeral()
     run = instance.add_run(dg.DagsterRun("build_batch", status=dg.DagsterRunStatus.STARTED))
     with alive(store, run.run_id):
-        assert fail_dead_runs(store, instance) == []
+        assert fail_dead_runs(store, instance, Namespace.of(home).owns) == []
     (home / "state/running" / run.run_id).touch()
-    assert fail_dead_runs(store, instance) == [run.run_id]
+    assert fail_dead_runs(store, instance, Namespace.of(home).owns) == [run.run_id]
     assert instance.get_run_by_id(run.run_id).is_failure
 
 
 def test_a_run_that_died_while_starting_is_found_after_a_while(home, monkeypatch):
     store, instance = TableStore.create(home), dg.DagsterInstance.ephemeral()
-    dead, slow = (instance.add_run(dg.DagsterRun("build_batch", status=dg.DagsterRunStatus.STARTING)) for _ in "ab")
-    assert fail_dead_runs(store, instance) == []
+    ours = build_definitions(home).resolve_job_def("build_batch").run_tags
+    dead, slow, _ = (
+        instance.add_run(dg.DagsterRun("build_batch", tags=tags, status=dg.DagsterRunStatus.STARTING))
+        for tags in (ours, ours, {"whose": "another project's"})
+    )
+    assert fail_dead_runs(store, instance, Namespace.of(home).owns) == []
     monkeypatch.setattr("dagster_defs.heartbeat._LONGEST_START", -1)
     with alive(store, slow.run_id):
-        assert fail_dead_runs(store, instance) == [dead.run_id]
+        assert fail_dead_runs(store, instance, Namespace.of(home).owns) == [dead.run_id]
 
 
 def test_training_has_a_pool_of_one_and_a_changed_dagster_yaml_is_kept(home):
     folder = dagster_home(TableStore.create(home))
     with dg.DagsterInstance.from_config(str(folder)) as instance:
         assert instance.get_concurrency_config().pool_config.default_pool_limit == 1
-    assert "training" in defs.resolve_assets_def("agent_checkpoint").node_def.pools
+    assert "training" in build_definitions().resolve_assets_def("agent_checkpoint").node_def.pools
     (folder / "dagster.yaml").write_text("telemetry: {enabled: false}\n")
     assert (dagster_home(TableStore.open(home)) / "dagster.yaml").read_text() == "telemetry: {enabled: false}\n"
 

@@ -9,13 +9,14 @@ import narrative_assets as na
 from narrative_assets.phase import encoding, index, snapshot
 from narrative_assets.phase.index import PhaseIndex, Vectors, updated
 from narrative_assets.phase.vectors import quantized, unit
-from narrative_assets.pipeline.stages import phase
-from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
+from narrative_assets.pipeline.stages import phase_index, phase_vectors
+from narrative_assets.pipeline.stages.phase_index import refresh_index
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.dynamics import TRANSITIONS
 from narrative_assets.store.schema.phase import ARC_SPECTRA, PHASE_VECTORS, TEXT_VECTORS
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
+from tests.stages import encode_batch
 
 MIXING = np.random.default_rng(0).standard_normal((24, encoding.DIMENSIONS))
 
@@ -140,10 +141,13 @@ def test_a_world_that_a_batch_has_lost_is_not_a_hit(store):
 
 
 def test_another_version_is_refused_until_the_index_is_refreshed(store, monkeypatch):
-    for module in (encoding, index, snapshot, phase):
+    for module in (encoding, index, snapshot, phase_index, phase_vectors):
         monkeypatch.setattr(module, "ENCODING_VERSION", 2)
     with pytest.raises(na.NarrativeError, match=r"encoding 1, and this release uses 2\. Run `narrative repair`"):
         na.search(arc="rise")
+    with pytest.raises(na.NarrativeError, match=r"older encoding\. Run `narrative repair`"):
+        refresh_index(store)
+    assert na.Store.open(store.root).repair() == 2
     assert refresh_index(store)[0].rows == 70
     assert set(store.read(PHASE_VECTORS, "0001")["encoding"]) == {2}
     assert len(na.search(arc="rise")) == 10

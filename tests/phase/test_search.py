@@ -13,14 +13,13 @@ from benchmarks.phase_arcs import direct_scores
 from narrative_assets.phase import text_embeddings
 from narrative_assets.phase.query import Arc, Move, parse_arc, parse_move
 from narrative_assets.phase.text_embeddings import embed_store
-from narrative_assets.pipeline.imports import import_files
-from narrative_assets.pipeline.stages.phase import encode_batch, refresh_index
-from narrative_assets.pipeline.stages.transitions import trace_batch
-from narrative_assets.pipeline.stages.validate import judge_batch
+from narrative_assets.pipeline.stages.generate import import_files
+from narrative_assets.pipeline.stages.phase_index import refresh_index
 from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.worlds import ENCOUNTERS
 from narrative_assets.store.table_store import TableStore
+from tests.stages import encode_batch, judge_batch, trace_batch
 
 
 @pytest.fixture

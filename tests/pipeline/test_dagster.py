@@ -5,9 +5,7 @@ import dagster as dg
 import polars as pl
 import pytest
 
-from dagster_defs.automation import daily_batches
-from dagster_defs.definitions import defs
-from dagster_defs.resources import StoreResource
+from dagster_defs import build_definitions
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.schema.generation import CONFIGS
 from narrative_assets.store.table_store import TableStore
@@ -33,7 +31,7 @@ def instance_of(command):
 
 def test_the_workspace_loads_without_torch_and_with_telemetry_off(built):
     module = (REPOSITORY / "workspace.yaml").read_text().split("module_name:")[1].split()[0]
-    check = f"import sys, dagster, {module} as m; dagster.Definitions.validate_loadable(m.defs)"
+    check = f"import sys, dagster, {module} as m; dagster.Definitions.validate_loadable(m.defs); m.code_location()"
     check += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
     with instance_of(built) as instance:
@@ -41,7 +39,7 @@ def test_the_workspace_loads_without_torch_and_with_telemetry_off(built):
 
 
 def test_a_run_materializes_every_corpus_asset_with_its_metadata(built):
-    corpus = (spec for spec in defs.resolve_all_asset_specs() if spec.group_name != "training")
+    corpus = (spec for spec in build_definitions().resolve_all_asset_specs() if spec.group_name != "training")
     specs = {spec.key.to_user_string(): spec for spec in corpus}
     assert specs.keys() >= ASSETS
     with instance_of(built) as instance:
@@ -65,13 +63,16 @@ def test_a_blocking_check_keeps_a_broken_batch_from_flowing_on(copied):
 
 def test_the_schedule_asks_for_the_next_missing_batch(copied):
     def tick(instance):
-        resources = {"store": StoreResource(home=str(copied.home))}
-        with dg.build_schedule_context(instance, resources=resources) as context:
-            return [request.partition_key for request in daily_batches(context)]
+        defs = build_definitions(copied.home)
+        daily_batches = defs.resolve_schedule_def("daily_batches")
+        with dg.build_schedule_context(instance, repository_def=defs.get_repository_def()) as context:
+            return [request.partition_key for request in daily_batches.evaluate_tick(context).run_requests]
 
     with instance_of(copied) as instance:
         assert tick(instance) == ["0001"]
-        instance.add_run(
-            dg.DagsterRun("build_batch", tags={"dagster/partition": "0001"}, status=dg.DagsterRunStatus.STARTED)
-        )
+        started, partition = dg.DagsterRunStatus.STARTED, {"dagster/partition": "0001"}
+        instance.add_run(dg.DagsterRun("somebody_elses", tags=partition, status=started))
+        assert tick(instance) == ["0001"]
+        ours = build_definitions().resolve_job_def("build_batch").run_tags
+        instance.add_run(dg.DagsterRun("build_batch", tags={**ours, **partition}, status=started))
         assert tick(instance) == ["0002"]

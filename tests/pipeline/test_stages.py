@@ -6,19 +6,17 @@ import polars as pl
 import pytest
 
 import narrative_assets as na
-from narrative_assets.pipeline.imports import import_files
-from narrative_assets.pipeline.stages.configs import batches_for, fill_configs
-from narrative_assets.pipeline.stages.generate import generate
-from narrative_assets.pipeline.stages.minhash import sign_batch
+from narrative_assets.generation.configs import batches_for
+from narrative_assets.pipeline.stages.configs import fill_configs
+from narrative_assets.pipeline.stages.generate import generate, import_files
 from narrative_assets.pipeline.stages.splits import split_corpus
-from narrative_assets.pipeline.stages.transitions import trace_batch
-from narrative_assets.pipeline.stages.validate import judge_batch
 from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema import dynamics, generation, worlds
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
 from tests import stories as s
+from tests.stages import judge_batch, sign_batch, trace_batch
 
 BUILT = (generation.CONFIGS, generation.GENERATIONS, *worlds.TABLES, *dynamics.TABLES)
 

@@ -10,7 +10,7 @@ import pytest
 
 import narrative_assets as na
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.writers.registry import make_default, writer_for
+from narrative_assets.generation.writers.registry import make_default, writer_settings
 from narrative_assets.store.table_store import TableStore
 from tests.training.conftest import whole_job
 from training import lifecycle
@@ -122,16 +122,16 @@ def test_a_bad_setting_gets_one_line(narrative, arguments, words):
 def test_the_local_writer_takes_the_default_generator_and_its_habits(home):
     store = TableStore.create(home)
     with pytest.raises(NarrativeError, match="needs a model"):
-        writer_for(store, {"name": "local"})
+        writer_settings(store, {"name": "local"})
     (folder := store.root / "checkpoints/generator/run/last").mkdir(parents=True)
     (folder / "writer.json").write_text(json.dumps({"structured": False, "repairs": 0}))
     make_default(store, folder)
-    writer = writer_for(store, {"name": "local"})
+    writer = writer_settings(store, {"name": "local"})
     assert (writer.model, writer.structured, writer.repairs) == (str(folder), False, 0)
-    assert writer_for(store, {"name": "local", "model": "other/model"}).structured
+    assert writer_settings(store, {"name": "local", "model": "other/model"}).structured
     shutil.rmtree(folder)
     with pytest.raises(NarrativeError, match="is gone"):
-        writer_for(store, {"name": "local"})
+        writer_settings(store, {"name": "local"})
 
 
 def test_the_plain_reward_takes_texts_and_chats_and_the_prompts_briefs(samples):

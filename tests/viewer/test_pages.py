@@ -58,8 +58,7 @@ def test_show_writes_one_page_that_names_no_other_file(narrative, samples, tmp_p
 
 def test_the_report_has_its_funnel_and_links_to_pages_with_the_stored_rewards(copied):
     store = TableStore.open(copied.home)
-    with store.connect() as connection:
-        report = write_report(store, connection)
+    report = write_report(store)
     sections = {each.name: each.values for each in report.sections}
     assert [count for _, count in sections["funnel"]] == [70] * 5
     assert sections["scores"][-1][::2] == ("reward", 5.2)

@@ -1,186 +1,151 @@
-"""The three modes: how a config becomes attempts at a world, going on from those that earlier runs made."""
+"""What the writers that ask a language model share: their fingerprint, their client and their judge."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+import os
+import signal
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from joblib.externals import loky
 
-from narrative_assets.generation import passages, procedural, prompts
-from narrative_assets.generation.catalogues import Catalogue
-from narrative_assets.generation.configs import Config
+from narrative_assets.generation.configs import Config, brief_of, config_space
+from narrative_assets.generation.prompts import Example
 from narrative_assets.generation.retrieval import Passage, PassageRetriever
-from narrative_assets.llm.cache import CachedReply
+from narrative_assets.generation.writers.base import EVALUATION, Attempt, Task, WriterContext, recipe_of
+from narrative_assets.generation.writers.examples import pinned_examples
+from narrative_assets.llm.cache import CachedReply, open_cache
 from narrative_assets.llm.client import LLMClient, Purpose
-from narrative_assets.llm.errors import RequestFailed
-from narrative_assets.llm.types import ANY_OBJECT, Messages, Request
-from narrative_assets.quality.verdict import Verdict
+from narrative_assets.llm.session import model_fingerprint, work_through
+from narrative_assets.quality.verdict import Verdict, judge
 from narrative_assets.settings import WriterSettings
-from narrative_assets.storyworld.drafts.schema import draft_json
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
+Judge: TypeAlias = Callable[[str], Awaitable[Verdict]]
+
+# A mode's prompts are known by what they say for this config.
+PROBE = Config(0, "a mill", ("debt", "pride"), ("Cold_Warm", "Timid_Bold"), 3, 12, 2, 3, "hub", "wry")
+# The prompts of store format 1, whose recipes did not hash them. They add nothing, so that those recipes still hold.
+_FIRST_PROMPTS = ("a4a0e94d20415127", "3482df67fa228e79", "8ae718966c58ffc6")
+_WORTH_PROCESSES = 100
+_IDLE_SECONDS = 30
+
 
 @dataclass(frozen=True)
-class Commission:
-    """All that a model writer works from. `recipe` is a hash of what shapes its worlds, the limits aside."""
+class Usage:
+    """Requests and tokens. `cost` is None for a model without prices."""
 
-    writer: WriterSettings
-    recipe: str
-    seed: int
-    catalogue: Catalogue
-    examples: tuple[prompts.Example, ...]
-    shelf: PassageRetriever | None
+    requests: float = 0
+    prompt_tokens: float = 0
+    completion_tokens: float = 0
+    cost: float | None = 0
+
+
+class ModelWriter(ABC):
+    """Asks a model through the store's cache, limits and budget. Each mode is a subclass."""
+
+    def __init__(self, store: TableStore, settings: WriterSettings, pin: bool = True) -> None:
+        """Unless it may `pin` its choice of examples, making a writer changes nothing in the store."""
+        self.name, self.model, self.mode = settings.name, settings.model, settings.mode
+        self.store, self.settings = store, settings
+        self._examples = pinned_examples(store, settings, pin) if settings.examples else ()
+        paths = [store.root / Path(path).expanduser() for path in settings.inject]
+        self._retriever = PassageRetriever(paths) if paths else None
+        self.catalogue = config_space(store).catalogue
+
+    @abstractmethod
+    def sample_prompts(self) -> object:
+        """Render each kind of request that this mode makes, for PROBE."""
+
+    @abstractmethod
+    def is_finished(self, earlier: Sequence[Attempt]) -> bool:
+        """Say whether no more is owed, whatever the verdict on the last attempt may be."""
+
+    @abstractmethod
+    def attempts(self, client: LLMClient, task: Task, judge: Judge) -> AsyncIterator[Attempt]:
+        """Go on from the task's earlier attempts, and yield each new one as soon as it is made."""
+
+    @abstractmethod
+    def estimate(self, config: Config) -> tuple[Usage, Usage]:
+        """Estimate what one world is likely to use, and the most that it can."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The model, the prompts and the settings that shape a reply. Limits are left out, so they can be raised."""
+        settings, prompts = self.settings, content_id(msgspec.json.encode(self.sample_prompts()))
+        structured, injected = settings.structured or self.mode == "prose", self._retriever
+        parts = [model_fingerprint(settings), self.mode, structured, self._examples, injected and injected.fingerprint]
+        return msgspec.json.encode(parts if prompts in _FIRST_PROMPTS else [*parts, prompts]).decode()
+
+    def write(self, tasks: Sequence[Task], context: WriterContext) -> Iterator[Attempt]:
+        """Work on many tasks at once. Raises FatalError, after the attempts so far, if the model can answer no more."""
+        measuring, made = context.batch == EVALUATION, list[Attempt]()
+
+        async def work(client: LLMClient, task: Task) -> None:
+            def verdict(text: str) -> Awaitable[Verdict]:
+                loop = asyncio.get_running_loop()
+                return loop.run_in_executor(pool, judge, text, brief_of(task.config), context.rubric)
+
+            async for attempt in self.attempts(client, task, verdict):
+                # In the corpus, a reply that a later attempt uses again counts only for the first.
+                name = attempt.generation_id
+                replies = client.used[name] if measuring else client.journal.bought_for(name)
+                sources = [passage.source for passage in self.injected(task.config)] if self._retriever else None
+                made.append(msgspec.structs.replace(attempt, injected=sources, **total_usage(replies)))
+
+        pool = _judges(len(tasks), self.store.settings.workers)
+        try:
+            with pool, open_cache(self.store, context.batch, exact=measuring) as cache:
+                work_through(self.store, self.settings, cache, tasks, work, context.progress)
+        finally:
+            yield from made
 
     def injected(self, config: Config) -> list[Passage]:
-        return self.shelf.passages_for(config) if self.shelf else []
+        """Retrieve the user's passages for a config."""
+        return self._retriever.passages_for(config) if self._retriever else []
 
-    def examples_for(self, config: Config) -> list[prompts.Example]:
-        """A config's own world would be an answer to copy, not an example."""
-        return [example for example in self.examples if example.config != config]
+    def examples_for(self, config: Config) -> list[Example]:
+        """List the examples for a config, without its own world, which would be an answer to copy."""
+        return [example for example in self._examples if example.config != config]
 
-    def system_prompt(self, plan: procedural.Plan) -> str:
-        return passages.system_prompt(plan, [example.text for example in self.examples_for(plan.config)])
-
-    def first_messages(self, config: Config) -> Messages:
-        texts = [passage.text for passage in self.injected(config)]
-        return prompts.enriched_messages(config, self.writer.mode, self.examples_for(config), texts)
-
-
-class Attempt(Struct, frozen=True):
-    """The columns of `generations` that differ from one attempt to the next, but for the usage."""
-
-    generation_id: str
-    attempt: int
-    repair: int
-    max_tokens: int
-    status: str
-    error: str | None = None
-    reply: str | None = None
-    copied_share: float | None = None
+    def blank_attempt(self, task: Task, number: int, repair: int = 0) -> Attempt:
+        """Begin the task's attempt of this number."""
+        config_id = task.config.config_id
+        name = content_id(f"{recipe_of(self)} {config_id} {task.rollout} {number}".encode())
+        limit = self.settings.reply_limit
+        return Attempt(config_id=config_id, rollout=task.rollout, generation_id=name, repair=repair, max_tokens=limit)
 
 
-@dataclass(frozen=True)
-class Task:
-    """One world to be written. `earlier` has the attempts at it that are already stored, in order."""
-
-    config: Config
-    rollout: int = 0
-    earlier: Sequence[Attempt] = ()
-
-    def generation_id(self, recipe: str, attempt: int) -> str:
-        return content_id(f"{recipe} {self.config.config_id} {self.rollout} {attempt}".encode())
-
-    def purpose(self, generation_id: str, passage: str | None = None) -> Purpose:
-        failed_before = bool(self.earlier) and self.earlier[-1].status == "failed"
-        return Purpose(generation_id, self.config.config_id, failed_before, passage)
-
-    def seed(self, *parts: object) -> int:
-        return int(content_id(repr((self.config.config_id, self.rollout, *parts)).encode()), 16) % 2**31
+def request_tag(task: Task, attempt: Attempt, passage: str | None = None) -> Purpose:
+    """Say what a request is for, as the `requests` table records it."""
+    failed_before = bool(task.earlier) and task.earlier[-1].status == "failed"
+    return Purpose(attempt.generation_id, attempt.config_id, failed_before, passage)
 
 
-class _Unwritten(Exception):
-    def __init__(self, status: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def is_settled(writer: WriterSettings, earlier: Sequence[Attempt]) -> bool:
-    """Whether no more is owed, whatever the verdict on the last attempt may be."""
-    if not earlier:
-        return False
-    last = earlier[-1]
-    if last.status == "ok":
-        return writer.mode != "draft" or last.repair >= writer.repairs
-    if writer.mode == "prose":
-        # Its passages are tried again from the journal, which asks only for what a changed limit now allows.
-        return last.status == "refused"
-    cut_for_good = last.status == "truncated" and last.max_tokens >= writer.max_tokens
-    return last.status == "refused" or cut_for_good or last.repair > writer.repairs
-
-
-async def attempts(
-    commission: Commission, client: LLMClient, task: Task, judge: Callable[[str], Awaitable[Verdict]]
-) -> AsyncIterator[Attempt]:
-    """The new attempts, each as soon as it is made."""
-    writer, made = commission.writer, list(task.earlier)
-    if writer.mode == "prose":
-        attempt = await _prose(commission, client, task)
-        is_repeat = made and (made[-1].status, made[-1].error) == (attempt.status, attempt.error)
-        if not is_repeat or client.journal.bought_for(attempt.generation_id):
-            yield attempt
-        return
-    first = commission.first_messages(task.config)
-    while not is_settled(writer, made):
-        messages, repair = first, 0
-        if draft := next((attempt for attempt in reversed(made) if attempt.status == "ok"), None):
-            verdict = await judge(draft.reply or "")
-            if verdict.accepted:
-                return
-            messages = prompts.repair_messages(first, draft.reply or "(nothing)", verdict.diagnostics)
-            repair = draft.repair + 1
-        made.append(await _whole(commission, client, task, messages, len(made), repair))
-        yield made[-1]
-        if made[-1].status == "failed":
-            return
-
-
-def usage(entries: Sequence[CachedReply]) -> dict[str, Any]:
-    """A total is None if any reply lacks its figure."""
+def total_usage(replies: Sequence[CachedReply | Attempt]) -> dict[str, Any]:
+    """Add up tokens and cost. A total is None if any reply lacks its figure."""
     names = ("prompt_tokens", "completion_tokens", "cost")
-    columns = {name: [getattr(entry, name) for entry in entries] for name in names}
+    columns = {name: [getattr(reply, name) for reply in replies] for name in names}
     return {name: None if None in values else sum(values) for name, values in columns.items()}
 
 
-async def _whole(
-    commission: Commission, client: LLMClient, task: Task, messages: Messages, number: int, repair: int
-) -> Attempt:
-    writer, name = commission.writer, task.generation_id(commission.recipe, number)
-    schema = prompts.strict_draft_schema() if writer.mode == "draft" else ANY_OBJECT
-    request = Request(messages, writer.max_tokens, task.seed(repair), schema if writer.structured else None)
-    try:
-        entry = await client.ask(request, task.purpose(name))
-    except RequestFailed as fault:
-        return Attempt(name, number, repair, writer.max_tokens, "failed", str(fault))
-    reply = None if entry.status == "refused" else entry.reply
-    return Attempt(name, number, repair, entry.max_tokens, entry.status, entry.error, reply)
+def _judges(tasks: int, workers: int) -> Executor:
+    """Many replies are judged in other processes: a busy thread would hold the GIL against every request under way."""
+    if tasks < _WORTH_PROCESSES or workers == 1:
+        return ThreadPoolExecutor(1)
+    # The timeout ends processes that a killed run leaves behind.
+    pool: Executor = loky.ProcessPoolExecutor(workers or None, timeout=_IDLE_SECONDS, initializer=_lower_priority)
+    return pool
 
 
-async def _prose(commission: Commission, client: LLMClient, task: Task) -> Attempt:
-    """Every text is the model's. If one cannot be had there is no draft, and the others wait in the journal."""
-    writer, number = commission.writer, len(task.earlier)
-    name = task.generation_id(commission.recipe, number)
-    plan = procedural.plan_story(task.config, commission.seed, commission.catalogue)
-    system = commission.system_prompt(plan)
-    injected = [passage.text for passage in commission.injected(task.config)]
-    slots, writing = passages.slots_of(plan), dict[str, asyncio.Task[str]]()
-
-    async def write(slot: passages.Slot) -> str:
-        messages = passages.passage_messages(system, slot, {key: await writing[key] for key in slot.follows}, injected)
-        for tries in range(writer.repairs + 1):
-            request = Request(messages, slot.limit(writer.passage_tokens), task.seed(slot.key, tries))
-            try:
-                entry = await client.ask(request, task.purpose(name, slot.key))
-            except RequestFailed as fault:
-                raise _Unwritten("failed", f"{slot.key}: {fault}") from None
-            if entry.status == "refused":
-                raise _Unwritten("refused", f"{slot.key}: {entry.error}")
-            if text := passages.usable_text(slot.kind, entry.reply, entry.status == "truncated"):
-                return text
-        if entry.status == "truncated":
-            raise _Unwritten("truncated", f"{slot.key}: {entry.error}; raise passage_tokens")
-        raise _Unwritten("unusable", f"{slot.key}: no usable text in {writer.repairs + 1} replies")
-
-    writing.update((slot.key, asyncio.create_task(write(slot))) for slot in slots)
-    # Passages under way are paid for, so one that fails does not cancel the others.
-    results = await asyncio.gather(*writing.values(), return_exceptions=True)
-    for result in results:
-        if not isinstance(result, str | _Unwritten):
-            raise result
-    attempt = Attempt(name, number, 0, writer.passage_tokens, "ok")
-    if fault := next((result for result in results if isinstance(result, _Unwritten)), None):
-        return msgspec.structs.replace(attempt, status=fault.status, error=str(fault))
-    texts = {key: written.result() for key, written in writing.items()}
-    copied = passages.copied_share(texts.values(), [procedural.synopsis(plan), *(slot.brief for slot in slots)])
-    return msgspec.structs.replace(attempt, reply=draft_json(procedural.assemble(plan, texts)), copied_share=copied)
+def _lower_priority() -> None:
+    """Ctrl-C is for the run to handle, and sending the next request comes before judging the last reply."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(10)

@@ -1,24 +1,23 @@
 """Fills a batch with its configs."""
 
+from pathlib import Path
+from typing import Annotated
+
 import msgspec
 import polars as pl
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import check_numbering, config_space
+from narrative_assets.pipeline.stage import Stage
 from narrative_assets.settings import IMPORTED
 from narrative_assets.store.schema.generation import CONFIGS
 from narrative_assets.store.table_store import TableStore
 
 
-def batches_for(store: TableStore, worlds: int) -> dict[str, int]:
-    """How far each batch must be filled to hold the first `worlds` configs."""
-    size, names = store.settings.batch_size, store.settings.batch_names()
-    if not 1 <= worlds <= size * len(names):
-        raise NarrativeError(
-            f"Ask for 1 to {size * len(names):,} worlds, not {worlds:,}: there are {len(names):,} batches of {size:,}"
-            " (`batches` in narrative.toml)."
-        )
-    return {name: min(size, worlds - first) for name, first in zip(names, range(0, worlds, size), strict=False)}
+class Options(msgspec.Struct):
+    """What one run may set."""
+
+    worlds: Annotated[int | None, msgspec.Meta(description="Fill the batch only this far. A later run tops it up.")]
 
 
 def fill_configs(store: TableStore, batch: str, count: int | None = None) -> int:
@@ -36,3 +35,18 @@ def fill_configs(store: TableStore, batch: str, count: int | None = None) -> int
         if rows:
             store.write(CONFIGS, batch, pl.concat([present, CONFIGS.frame(rows)]))
     return len(rows)
+
+
+def _find_damage(store: TableStore, batch: str) -> list[Path]:
+    return store.damaged(batch, CONFIGS, owed=batch != IMPORTED)
+
+
+STAGE = Stage(
+    "configs",
+    "What each story should be. Config n depends only on the seed and n, so any batch can be built alone.",
+    lambda context: fill_configs(context.store, context.batch, context.options.get("worlds")),
+    tables=(CONFIGS,),
+    find_damage=_find_damage,
+    remedy="Restore it from a copy. Failing that, remove it and run `narrative run` as before.",
+    options=Options,
+)

@@ -1,31 +1,35 @@
 """The quality and diversity figures of a batch, and of the whole corpus."""
 
+import math
+
 import duckdb
 import polars as pl
 
 from narrative_assets.generation.configs import config_space
+from narrative_assets.pipeline.stage import Stage, StageContext
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS, WHOLE
+from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table import Table
 from narrative_assets.store.table_store import TableStore
 
 
-def measure_batch(store: TableStore, batch: str, connection: duckdb.DuckDBPyConnection) -> int:
-    """The connection sees only this batch. Gives the number of metrics, or 0 if none changed."""
-    with store.lock(f"metrics-{batch}"):
+def _measure_batch(context: StageContext) -> int:
+    store, batch = context.store, context.batch
+    with store.lock(f"metrics-{batch}"), store.connect(batch) as connection:
         rows = _measure(connection, "batch").with_columns(batch=pl.lit(batch))
         return _keep(store, QUALITY_METRICS, batch, rows)
 
 
-def measure_corpus(store: TableStore, connection: duckdb.DuckDBPyConnection) -> int:
-    """The connection sees every batch. Gives the number of metrics, or 0 if none changed."""
-    with store.lock(f"metrics-{WHOLE}"):
+def _measure_corpus(context: StageContext) -> int:
+    store = context.store
+    with store.lock(f"metrics-{WHOLE}"), store.connect() as connection:
         connection.execute(f"SET VARIABLE possible_configs = '{config_space(store).size}'::DOUBLE")
         return _keep(store, CORPUS_METRICS, WHOLE, _measure(connection, "corpus"))
 
 
 def _measure(connection: duckdb.DuckDBPyConnection, scope: str) -> pl.DataFrame:
-    """Runs the queries in sql/metrics, and those in its folder for this scope."""
+    """Run the queries in sql/metrics, and those in its folder for this scope."""
     rows = [
         # Rounded, because the order in which DuckDB's threads add changes the last digits.
         {"metric": metric, "value": float(f"{value:.12g}"), "method": method}
@@ -41,3 +45,30 @@ def _keep(store: TableStore, table: Table, part: str, rows: pl.DataFrame) -> int
         return 0
     store.write(table, part, rows)
     return rows.height
+
+
+def _batch_is_current(store: TableStore, batch: str) -> bool:
+    measured = dict(store.read(QUALITY_METRICS, batch, "metric", "value").iter_rows())
+    worlds = store.read(WORLDS, batch, "accepted", "reward")
+    now = (worlds.height, worlds["accepted"].sum(), worlds.select(pl.mean("reward")).item() or 0)
+    return all(map(math.isclose, now, (measured.get(name, 0) for name in ("worlds", "accepted", "mean_reward"))))
+
+
+BATCH_STAGE = Stage(
+    "quality_metrics",
+    "The batch's acceptance rate, mean scores, variety and tokens, each with how it was counted.",
+    _measure_batch,
+    deps=("validated_corpus", "world_signatures"),
+    tables=(QUALITY_METRICS,),
+    is_current=_batch_is_current,
+)
+
+CORPUS_STAGE = Stage(
+    "corpus_metrics",
+    "The figures of `quality_metrics` for all batches together, with duplicates, splits and coverage.",
+    _measure_corpus,
+    deps=("corpus_splits",),
+    tables=(CORPUS_METRICS,),
+    per_batch=False,
+    is_current=lambda store, part: store.path(CORPUS_METRICS, part).exists(),
+)

@@ -7,24 +7,12 @@ from narrative_assets.duplicates.minhash import Features, signature
 from narrative_assets.duplicates.structure import structure_features
 from narrative_assets.duplicates.text import passages, text_features
 from narrative_assets.duplicates.tokens import estimate_tokens
-from narrative_assets.parallel import Progress, silently
-from narrative_assets.pipeline.per_world import Handover, PerWorld, Playable
+from narrative_assets.pipeline.stage import PerWorld, Playable, per_world_stage
 from narrative_assets.store.incremental import Frames, IncrementalTables
 from narrative_assets.store.schema.corpus import SIGNATURES
-from narrative_assets.store.table_store import TableStore
 
 # Raise this when a row can change, so that stores never compare signatures of two kinds.
 SIGNATURES_VERSION = 1
-STAGE = IncrementalTables("signatures", (SIGNATURES,))
-
-
-def sign_batch(store: TableStore, batch: str, progress: Progress = silently, handover: Handover | None = None) -> int:
-    """Gives the number of worlds signed."""
-    return signing().update(store, batch, progress, handover)
-
-
-def signing() -> PerWorld:
-    return PerWorld(STAGE, str(SIGNATURES_VERSION), _rows)
 
 
 def _rows(worlds: Sequence[Playable]) -> Frames:
@@ -46,3 +34,11 @@ def _row(playable: Playable) -> dict[str, Any]:
 def _bands(features: Features) -> list[int] | None:
     bands = signature(features)
     return None if bands is None else list(bands.tolist())
+
+
+STAGE = per_world_stage(
+    "world_signatures",
+    "Each playable world's size in tokens, and MinHash signatures of its text and of its structure.",
+    IncrementalTables("signatures", (SIGNATURES,)),
+    lambda store: PerWorld(str(SIGNATURES_VERSION), _rows),
+)

@@ -1,13 +1,14 @@
 """Groups the duplicates of all batches, and puts each world in train, validation or test."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 
 from narrative_assets.duplicates.groups import THRESHOLD, Rows, group, similarities
 from narrative_assets.duplicates.minhash import BANDS
 from narrative_assets.duplicates.splits import families, settle
-from narrative_assets.parallel import Progress, silently
-from narrative_assets.pipeline.stages.minhash import sign_batch
+from narrative_assets.pipeline.stage import Stage, StageContext
 from narrative_assets.store.files import write_bytes
 from narrative_assets.store.schema.corpus import SIGNATURES, SPLITS, WHOLE
 from narrative_assets.store.schema.generation import GENERATIONS
@@ -17,26 +18,23 @@ from narrative_assets.storyworld.model import content_id
 
 # Raise this when the groups can change, so that stores find them again. Worlds keep their splits.
 GROUPING_VERSION = 1
-SPLITS_RECORD = "state/splits"
+_RECORD = "state/splits"
 
 
-def split_corpus(store: TableStore, progress: Progress = silently) -> int:
-    """Gives the number of worlds grouped: all of them, or 0 if no batch has changed."""
+def split_corpus(store: TableStore) -> int:
+    """Split the corpus, and give the number of worlds grouped: all of them, or 0 if no batch has changed."""
     with store.lock("splits"):
         batches = store.parts(WORLDS)
-        # A split is for good, so none is given before the world's duplicates can be found.
-        for batch in batches:
-            sign_batch(store, batch, progress)
         inputs = _inputs(store, batches)
         if _is_recorded(store, inputs):
             return 0
         rows = _split(store, batches) if batches else SPLITS.frame()
         store.write(SPLITS, WHOLE, rows)
-        write_bytes(store.root / SPLITS_RECORD, _stamp(store, inputs))
+        write_bytes(store.root / _RECORD, _stamp(store, inputs))
     return rows.height
 
 
-def splits_are_current(store: TableStore) -> bool:
+def _is_current(store: TableStore, _: str) -> bool:
     return _is_recorded(store, _inputs(store, store.parts(WORLDS)))
 
 
@@ -46,7 +44,7 @@ def _inputs(store: TableStore, batches: list[str]) -> str:
 
 
 def _is_recorded(store: TableStore, inputs: str) -> bool:
-    return (store.root / SPLITS_RECORD).exists() and (store.root / SPLITS_RECORD).read_bytes() == _stamp(store, inputs)
+    return (store.root / _RECORD).exists() and (store.root / _RECORD).read_bytes() == _stamp(store, inputs)
 
 
 def _stamp(store: TableStore, inputs: str) -> bytes:
@@ -75,7 +73,7 @@ def _split(store: TableStore, batches: list[str]) -> pl.DataFrame:
 
 
 def _judged(store: TableStore, batch: str) -> pl.DataFrame:
-    """Without the worlds that a run beside this one has judged and not yet signed."""
+    """A split is for good, so a world gets none before it has the signatures that find its duplicates."""
     signed = store.read(SIGNATURES, batch, "world_id")["world_id"].to_list()
     return store.read(WORLDS, batch, "batch", "world_id", where=~pl.col("playable") | pl.col("world_id").is_in(signed))
 
@@ -106,3 +104,28 @@ def _groups(store: TableStore, batches: list[str], ids: pl.Series, kind: str) ->
         f"{kind}_similarity": similarities(signatures, np.arange(len(rows)), leaders).round(3),
     }
     return firsts, pl.DataFrame(columns)
+
+
+def _find_damage(store: TableStore, part: str) -> list[Path]:
+    return store.damaged(part, SPLITS, owed=(store.root / _RECORD).exists())
+
+
+def _run(context: StageContext) -> int:
+    grouped = split_corpus(context.store)
+    sizes = context.store.read(SPLITS, WHOLE, "split")["split"].value_counts()
+    context.metadata.update({f"{name} worlds": count for name, count in sizes.rows()})
+    return grouped
+
+
+STAGE = Stage(
+    "corpus_splits",
+    "Each world's groups of duplicates across all batches, and its split. No split parts a group or a config.",
+    _run,
+    deps=("validated_corpus", "world_signatures"),
+    tables=(SPLITS,),
+    per_batch=False,
+    is_current=_is_current,
+    find_damage=_find_damage,
+    remedy=f"Restore it from a copy. Failing that, remove it and {_RECORD}, and run `narrative repair`. "
+    "Some worlds may then change their split.",
+)

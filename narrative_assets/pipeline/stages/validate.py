@@ -11,19 +11,25 @@ import polars as pl
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
 from narrative_assets.generation.configs import brief_of, stored_configs
-from narrative_assets.parallel import Progress, in_chunks, silently
-from narrative_assets.pipeline import imports
-from narrative_assets.pipeline.per_world import Handover, PerWorld, Playable
-from narrative_assets.pipeline.stages.minhash import signing
-from narrative_assets.pipeline.stages.transitions import tracing
+from narrative_assets.parallel import in_chunks
+from narrative_assets.pipeline.stage import PerWorld, Playable, Stage, StageContext
 from narrative_assets.quality.brief import Brief
+from narrative_assets.quality.custom import rubric_fingerprint
 from narrative_assets.quality.verdict import JUDGE_VERSION, Verdict, examine
 from narrative_assets.reading import Reading, read
-from narrative_assets.settings import Rubric
+from narrative_assets.settings import SCORE_NAMES, Rubric
 from narrative_assets.store.incremental import Frames, IncrementalTables
-from narrative_assets.store.schema.dynamics import TRANSITIONS
 from narrative_assets.store.schema.generation import GENERATIONS
-from narrative_assets.store.schema.worlds import DIAGNOSTICS, DOCUMENTS, ENCOUNTERS, ENDINGS, ORIGINS, TABLES, WORLDS
+from narrative_assets.store.schema.worlds import (
+    CUSTOM_SCORES,
+    DIAGNOSTICS,
+    DOCUMENTS,
+    ENCOUNTERS,
+    ENDINGS,
+    ORIGINS,
+    TABLES,
+    WORLDS,
+)
 from narrative_assets.store.table import Table
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.diagnostics import refusal
@@ -33,14 +39,15 @@ from narrative_assets.storyworld.writer import editor_json
 
 Row: TypeAlias = dict[str, Any]
 
-STAGE = IncrementalTables("worlds", TABLES)
+IMPORT_WRITER = "import"
+OUTPUTS = IncrementalTables("worlds", TABLES)
 # A request that failed has nothing to judge. A file that cannot be read is still owed a reason.
-_JUDGED = pl.col("reply").is_not_null() | (pl.col("writer") == imports.WRITER)
+_JUDGED = pl.col("reply").is_not_null() | (pl.col("writer") == IMPORT_WRITER)
 _CARRIED = ("generation_id", "config_id", "writer", "model", "source")
 
 
-def judge_batch(store: TableStore, batch: str, progress: Progress = silently, handover: Handover | None = None) -> int:
-    """Gives the number of replies judged."""
+def _run(context: StageContext) -> int:
+    store, batch = context.store, context.batch
 
     def compute(missing: list[str], kept: Frames) -> Iterator[Frames]:
         briefs = {config.config_id: brief_of(config) for config in stored_configs(store, batch)}
@@ -48,32 +55,36 @@ def judge_batch(store: TableStore, batch: str, progress: Progress = silently, ha
         items = [(row, briefs.get(row["config_id"], Brief())) for row in rows.to_dicts()]
         known = set(kept[WORLDS]["world_id"])
         # Worlds that are only judged again have their later rows already.
-        fresh = bool(known) or not store.path(TRANSITIONS, batch).exists()
-        later = (tracing(store), signing()) if handover and fresh else ()
-        judge = partial(_judge_chunk, store.settings.rubric, later)
-        for frames, ahead in in_chunks(judge, items, store.settings.workers, progress):
-            if handover:
-                for work, made in zip(later, ahead, strict=True):
-                    handover.put(work, set(frames[DOCUMENTS]["world_id"]) - known, made)
+        later = {
+            stage.name: stage.per_world(store)
+            for stage in context.later
+            if stage.per_world and (known or not store.path(stage.tables[0], batch).exists())
+        }
+        judge = partial(_judge_chunk, store.settings.rubric, list(later.values()))
+        for frames, ahead in in_chunks(judge, items, store.settings.workers, context.progress):
+            for (name, work), made in zip(later.items(), ahead, strict=True):
+                context.handover[name, work.recipe].append((set(frames[DOCUMENTS]["world_id"]) - known, made))
             new = ~pl.col("world_id").is_in(known.intersection(frames[WORLDS]["world_id"]))
             known.update(frames[WORLDS]["world_id"])
             yield {table: frame if table == ORIGINS else frame.filter(new) for table, frame in frames.items()}
 
-    return STAGE.update(store, batch, recipe(store), partial(keys, store, batch), compute)
+    judged = OUTPUTS.update(store, batch, _recipe(store), partial(_keys, store, batch), compute)
+    context.metadata["accepted"] = store.read(WORLDS, batch, "accepted", where=pl.col("accepted")).height
+    return judged
 
 
-def recipe(store: TableStore) -> str:
-    return f"{JUDGE_VERSION} {msgspec.json.encode(store.settings.rubric).decode()}"
+def _recipe(store: TableStore) -> str:
+    return f"{JUDGE_VERSION} {rubric_fingerprint(store.settings.rubric)}"
 
 
-def keys(store: TableStore, batch: str) -> list[str]:
+def _keys(store: TableStore, batch: str) -> list[str]:
     return store.read(GENERATIONS, batch, "generation_id", where=_JUDGED)["generation_id"].to_list()
 
 
 def _judge_chunk(
     rubric: Rubric, later: Sequence[PerWorld], items: Sequence[tuple[Row, Brief]]
 ) -> tuple[Frames, list[Frames]]:
-    """This stage's rows, and those of each later one."""
+    """Give this stage's rows, and those of each later one."""
     rows: dict[Table, list[Row]] = defaultdict(list)
     seen, playables = set(), []
     for generation, brief in items:
@@ -85,7 +96,7 @@ def _judge_chunk(
             continue
         seen.add(name)
         verdict, survey = examine(reading, brief, rubric)
-        for table, row in _world_rows(generation, verdict, survey):
+        for table, row in _world_rows(generation, rubric, verdict, survey):
             rows[table].append(row | {"world_id": name})
         if survey is not None:
             world = survey.program.world
@@ -102,8 +113,11 @@ def _reading(generation: Row) -> Reading:
     return Reading.without_json(refusal(code, message))
 
 
-def _world_rows(generation: Row, verdict: Verdict, survey: Survey | None) -> Iterator[tuple[Table, Row]]:
-    row = {key: generation[key] for key in _CARRIED} | verdict.scores | verdict.metrics
+def _world_rows(
+    generation: Row, rubric: Rubric, verdict: Verdict, survey: Survey | None
+) -> Iterator[tuple[Table, Row]]:
+    row = {key: generation[key] for key in _CARRIED} | {name: verdict.scores[name] for name in SCORE_NAMES}
+    row |= verdict.metrics
     row |= {"accepted": verdict.accepted, "rejection": verdict.rejection, "reward": verdict.reward, "playable": False}
     yield from ((DIAGNOSTICS, vars(found)) for found in verdict.diagnostics)
     if survey is not None:
@@ -118,6 +132,8 @@ def _world_rows(generation: Row, verdict: Verdict, survey: Survey | None) -> Ite
             "exact": survey.complete,
             "mean_turns": len(survey.log.reactions) / survey.plays,
         }
+        for own in rubric.scores:
+            yield CUSTOM_SCORES, {"score": own.name, "value": verdict.scores[own.name], "weight": own.weight}
         yield from ((ENDINGS, vars(outcome)) for outcome in survey.outcomes)
         yield from ((ENCOUNTERS, encounter) for encounter in _encounter_rows(survey))
     yield WORLDS, row
@@ -127,7 +143,7 @@ def _document(reading: Reading, world: World, generation: Row) -> bytes:
     """A draft is kept compiled, so that a later compiler cannot change a stored world."""
     if not reading.is_draft:
         return msgspec.json.encode(reading.document)
-    author = "" if generation["writer"] == imports.WRITER else generation["model"] or generation["writer"]
+    author = "" if generation["writer"] == IMPORT_WRITER else generation["model"] or generation["writer"]
     return editor_json(msgspec.structs.replace(world, extras={("world", ""): {"storyworld_author": author}}))
 
 
@@ -148,3 +164,14 @@ def _encounter_rows(survey: Survey) -> Iterator[Row]:
             "reach": missed or "reached",
             "probability": shares[number],
         }
+
+
+STAGE = Stage(
+    "validated_corpus",
+    "Every reply, judged by playing it: scores, diagnostics, encounters and endings. Rejects keep their reason.",
+    _run,
+    deps=("generated_storyworlds",),
+    tables=TABLES,
+    is_current=lambda store, batch: OUTPUTS.is_current(store, batch, _recipe(store), _keys(store, batch)),
+    find_damage=OUTPUTS.damaged,
+)

@@ -21,7 +21,7 @@ CONFIGS = Table(
     ),
 )
 
-_RECIPE = Column("recipe", "VARCHAR", "A hash of the model and the settings that shape its replies. Null without one.")
+_RECIPE = Column("recipe", "VARCHAR", "A hash of the writer's fingerprint. Null for `procedural` and `import`.")
 _USAGE = (
     Column("prompt_tokens", "BIGINT", "As the model's server counted them."),
     Column("completion_tokens", "BIGINT", "As the model's server counted them."),
@@ -36,7 +36,7 @@ GENERATIONS = Table(
         BATCH,
         Column("generation_id", "VARCHAR", "A hash of all that went into the attempt."),
         CONFIG_ID,
-        Column("writer", "VARCHAR", "`procedural`, `openai`, `local` or `import`."),
+        Column("writer", "VARCHAR", "`procedural`, `openai`, `local`, `import`, or the name of your own writer."),
         Column("model", "VARCHAR", "The model that wrote it, if one did."),
         Column("mode", "VARCHAR", "`draft`, `prose` or `raw`. Null for an imported file."),
         Column("attempt", "INTEGER", "0 for the first try at this config with this writer and recipe, then 1, 2…"),
@@ -80,7 +80,7 @@ EVALUATIONS = Table(
     "One row per rollout of `narrative eval`, as it stood after its last repair.",
     (
         Column("evaluation_id", "VARCHAR", "A hash of the writer's settings, the rubric and the configs."),
-        Column("writer", "VARCHAR", "`procedural`, `openai` or `local`."),
+        Column("writer", "VARCHAR", "As in `generations`."),
         Column("model", "VARCHAR", "The model that wrote it, if one did."),
         Column("mode", "VARCHAR", "`draft`, `prose` or `raw`."),
         _RECIPE,

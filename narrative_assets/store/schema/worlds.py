@@ -12,7 +12,7 @@ WORLDS = Table(
         CONFIG_ID,
         Column("generation_id", "VARCHAR", "The first attempt or file that gave this world."),
         Column("title", "VARCHAR", "The story's title. Null if it cannot be read."),
-        Column("writer", "VARCHAR", "`procedural`, `openai`, `local` or `import`."),
+        Column("writer", "VARCHAR", "`procedural`, `openai`, `local`, `import`, or the name of your own writer."),
         Column("model", "VARCHAR", "The model that wrote it, if one did."),
         Column("source", "VARCHAR", "The imported file."),
         Column("accepted", "BOOLEAN", "Whether it passes every gate and reaches the threshold."),
@@ -49,6 +49,18 @@ DOCUMENTS = Table(
         Column("document", "VARCHAR", "Its JSON: as it was written, or in the editor's format if it was a draft."),
     ),
     rows_per_group=100,
+)
+
+CUSTOM_SCORES = Table(
+    "custom_scores",
+    "One row per playable world and score of the user's own.",
+    (
+        BATCH,
+        WORLD_ID,
+        Column("score", "VARCHAR", "Its name."),
+        Column("value", "DOUBLE", "From 0 to 1, before its weight."),
+        Column("weight", "DOUBLE", "Its weight in the reward."),
+    ),
 )
 
 DIAGNOSTICS = Table(
@@ -99,4 +111,4 @@ ENDINGS = Table(
     ),
 )
 
-TABLES = (WORLDS, ORIGINS, DOCUMENTS, DIAGNOSTICS, ENCOUNTERS, ENDINGS)
+TABLES = (WORLDS, ORIGINS, DOCUMENTS, DIAGNOSTICS, ENCOUNTERS, ENDINGS, CUSTOM_SCORES)

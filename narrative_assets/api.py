@@ -1,0 +1,190 @@
+"""The Python interface to a corpus."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import duckdb
+import polars as pl
+from msgspec.structs import replace
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.export.exporting import Exported, export, kind_named
+from narrative_assets.export.selection import CANDIDATES, Duplicates, Selection
+from narrative_assets.generation.writers.base import Writer
+from narrative_assets.generation.writers.registry import WriterChoice, make_writer
+from narrative_assets.phase.query import Hit
+from narrative_assets.phase.search import search
+from narrative_assets.pipeline.build import LocalRunner, add, build, config_limit, repair
+from narrative_assets.pipeline.dry_run import Estimate, estimate
+from narrative_assets.pipeline.status import Status, store_status
+from narrative_assets.progress import ProgressDisplay
+from narrative_assets.reading import load
+from narrative_assets.settings import Rubric
+from narrative_assets.sources import find_files
+from narrative_assets.store.lookup import documents_of, stored_world
+from narrative_assets.store.queries import queries, sql_error
+from narrative_assets.store.table_store import TableStore
+from narrative_assets.storyworld.model import World
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+_WORLDS_AT_ONCE = 200
+
+
+class Store:
+    """A corpus in a folder. Get one from `create` or `open`.
+
+    Each call reads narrative.toml and the tables afresh, so it sees what the command or the UI has done meanwhile.
+    """
+
+    def __init__(self, path: StrPath | None = None, *, rubric: Rubric | None = None, progress: bool = True) -> None:
+        self.path = TableStore.open(_folder(path)).root
+        self._rubric, self._display = rubric, ProgressDisplay(progress)
+
+    @classmethod
+    def open(cls, path: StrPath | None = None, *, rubric: Rubric | None = None, progress: bool = True) -> "Store":
+        """Open an existing store, by default NARRATIVE_HOME or ./data.
+
+        `rubric` takes the place of `[rubric]` in narrative.toml for this object. `progress` goes to stderr.
+        """
+        return cls(path, rubric=rubric, progress=progress)
+
+    @classmethod
+    def create(
+        cls,
+        path: StrPath | None = None,
+        *,
+        seed: int | None = None,
+        batch_size: int | None = None,
+        rubric: Rubric | None = None,
+        progress: bool = True,
+    ) -> "Store":
+        """Make a store, or open the one that is there. `seed` and `batch_size` are fixed once it has a config."""
+        return cls(
+            TableStore.create(_folder(path), seed=seed, batch_size=batch_size).root, rubric=rubric, progress=progress
+        )
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    def build(
+        self,
+        worlds: int | None = None,
+        *,
+        accepted: int | None = None,
+        writer: str | Writer | None = None,
+        **settings: Any,
+    ) -> None:
+        """Build the first `worlds` configs (1,000 by default) through every stage, doing only what is missing.
+
+        With `accepted`, go on until that many worlds pass; `worlds` then limits the configs. `writer` is a name or a
+        Writer, and `settings` override `[writer]` in narrative.toml, as in `model="m", max_cost=5`.
+        """
+        store = self._tables()
+        most = config_limit(store, worlds, accepted)
+        build(store, self._runner(store), make_writer(store, _choice(writer, settings)), most, accepted)
+
+    def estimate(self, worlds: int | None = None, *, writer: str | Writer | None = None, **settings: Any) -> Estimate:
+        """Estimate the requests, tokens, cost and storage that `build` would use, and change nothing."""
+        store = self._tables()
+        return estimate(store, _choice(writer, settings), config_limit(store, worlds, None))
+
+    def add(self, paths: StrPath | Iterable[StrPath]) -> None:
+        """Import storyworlds, drafts, JSON Lines files and folders. What cannot be played is kept with the reason."""
+        listed = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        find_files(listed)
+        add(self._runner(self._tables()), listed)
+
+    def sql(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> pl.DataFrame:
+        """Run a DuckDB query, or one of the examples by its name. `parameters` fill its `?` or `$name` marks."""
+        with self._tables().connect() as connection:
+            try:
+                result = connection.sql(queries("examples").get(query, query), params=parameters)
+                if result is None:
+                    raise NarrativeError("That gives no table. The store is changed by `build` and `add`, not by SQL.")
+                return pl.DataFrame(result)
+            except (duckdb.Error, pl.exceptions.PolarsError) as error:
+                raise NarrativeError(sql_error(error)) from error
+
+    def world(self, world_id: str) -> World:
+        """Load the playable world that has this id, or the only one whose id starts so."""
+        return stored_world(self._tables(), world_id)
+
+    def worlds(self, where: str | None = None) -> Iterator[World]:
+        """Iterate over the playable worlds, rejected ones too, reading a few at a time.
+
+        `where` is a condition in SQL on the columns of `worlds`, of its split and of its config, such as "accepted".
+        """
+        rows = self.sql(
+            f"SELECT batch, world_id FROM ({CANDIDATES}) WHERE playable AND ({where or 'true'}\n)"
+            " QUALIFY row_number() OVER (PARTITION BY world_id ORDER BY batch) = 1 ORDER BY batch, config_id, world_id"
+        )
+        return self._load(rows)
+
+    def export(
+        self,
+        kind: str,
+        folder: StrPath,
+        *,
+        format: Literal["jsonl", "parquet"] = "jsonl",
+        split: str | None = None,
+        where: str | None = None,
+        distinct: Duplicates | Iterable[Duplicates] = (),
+        mode: Literal["draft", "raw"] = "draft",
+        sent_prompts: bool = False,
+    ) -> Exported:
+        """Write a dataset with its splits and its card. The arguments are those of `narrative export`."""
+        selection = Selection(split, where, (distinct,) if isinstance(distinct, str) else tuple(distinct))
+        with self._display.step(kind) as progress:
+            return export(
+                self._tables(), kind_named(kind, mode, sent_prompts), Path(folder), selection, format, progress
+            )
+
+    def search(self, **query: Any) -> list[Hit]:
+        """Find worlds by how they play, by an arc, by a transition or by text. It takes the keywords of `na.search`."""
+        query.setdefault("progress", self._display.note)
+        return search(home=self.path, **query)
+
+    def status(self) -> Status:
+        """Say how far each batch has come, and check every file."""
+        return store_status(self._tables())
+
+    def repair(self) -> int:
+        """Rebuild what is damaged or behind, without asking a writer. Gives the number of batches rebuilt."""
+        store = self._tables()
+        return repair(store, self._runner(store))
+
+    def _tables(self) -> TableStore:
+        store = TableStore.open(self.path)
+        return TableStore(store.root, replace(store.settings, rubric=self._rubric)) if self._rubric else store
+
+    def _runner(self, store: TableStore) -> LocalRunner:
+        return LocalRunner(store, self._display)
+
+    def _load(self, rows: pl.DataFrame) -> Iterator[World]:
+        store = self._tables()
+        for some in rows.iter_slices(_WORLDS_AT_ONCE):
+            for batch, group in groupby(some.rows(), itemgetter(0)):
+                names = [name for _, name in group]
+                documents = documents_of(store, batch, names)
+                yield from (load(documents[name].encode()) for name in names)
+
+
+def _folder(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+def _choice(writer: str | Writer | None, settings: dict[str, Any]) -> WriterChoice:
+    if not isinstance(writer, str | None):
+        if settings:
+            raise NarrativeError(f"A writer that is given as an object takes no settings, such as {min(settings)}.")
+        return writer
+    if paths := settings.get("inject"):
+        # As with the flag, a path is relative to the working folder and not to the store.
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        settings["inject"] = [str(Path(path).expanduser().resolve()) for path in listed]
+    return {"name": writer} | settings
