@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.store.table_store import TableStore
 
-_LOOK_AGAIN = 0.05
+_POLL, _RUN_LOCK = 0.05, "spender-{}"
 _TABLES = """
 CREATE TABLE IF NOT EXISTS holds (name TEXT PRIMARY KEY, run TEXT, amount REAL);
 CREATE TABLE IF NOT EXISTS totals (id INTEGER PRIMARY KEY, spent REAL, held REAL);
@@ -27,37 +27,39 @@ CREATE TRIGGER IF NOT EXISTS release AFTER DELETE ON holds BEGIN UPDATE totals S
 
 
 class Budget:
-    """Spending is recorded whether or not there is a cap, so that a later cap, or another run's, counts it."""
+    """Records a run's spending, with or without a cap, so that a later cap, or another run's, counts it."""
 
     def __init__(self, store: TableStore, cap: float | None) -> None:
         self._store, self._cap, self._run = store, cap, uuid.uuid4().hex
         self._path = store.root / "journal" / "spending.sqlite"
         self._lock = store.lock("spending")
         self._queue = asyncio.Lock()
-        self._alive = self._sign_of_life(self._run)
-        self._alive.acquire()
+        self._run_lock = store.lock(_RUN_LOCK.format(self._run))
+        self._run_lock.acquire()
         with self._ledger() as ledger:
             ledger.executescript(_TABLES)
 
-    async def hold(self, name: str, amount: float, *, owed: bool) -> None:
-        """Waits while requests under way may yet leave room. A hold takes the place of an older one of its name.
+    async def reserve(self, name: str, amount: float, *, owed: bool) -> None:
+        """Set an amount aside, in place of any of that name, and wait while requests in flight may yet leave room.
 
         What is `owed` already, for a job that an earlier run made, is set aside whatever the cap.
         """
         async with self._queue:
-            while not self._try_to_hold(name, amount, owed):
-                await asyncio.sleep(_LOOK_AGAIN)
+            while not self._try_reserve(name, amount, owed):
+                await asyncio.sleep(_POLL)
 
     def settle(self, name: str, cost: float) -> None:
+        """Replace a reservation with the true cost."""
         with self._ledger() as ledger:
             ledger.execute("DELETE FROM holds WHERE name = ?", [name])
             ledger.execute("UPDATE totals SET spent = spent + ?", [cost])
 
     def close(self) -> None:
-        self._alive.release()
-        Path(self._alive.lock_file).unlink(missing_ok=True)
+        """Mark the run as ended, so that no other waits for its reservations."""
+        self._run_lock.release()
+        Path(self._run_lock.lock_file).unlink(missing_ok=True)
 
-    def _try_to_hold(self, name: str, amount: float, owed: bool) -> bool:
+    def _try_reserve(self, name: str, amount: float, owed: bool) -> bool:
         with self._ledger() as ledger:
             ledger.execute("DELETE FROM holds WHERE name = ?", [name])
             spent, held = ledger.execute("SELECT spent, held FROM totals").fetchone()
@@ -73,17 +75,14 @@ class Budget:
 
     def _is_alive(self, run: str) -> bool:
         try:
-            with self._sign_of_life(run).acquire(blocking=False):
+            with self._store.lock(_RUN_LOCK.format(run)).acquire(blocking=False):
                 return False
         except Timeout:
             return True
 
-    def _sign_of_life(self, run: str) -> FileLock:
-        return self._store.lock(f"spender-{run}")
-
     @contextmanager
     def _ledger(self) -> Iterator[sqlite3.Connection]:
-        """Opened afresh under the store's own lock, since a shared folder keeps neither SQLite's locks nor caches."""
+        """Open the ledger under the store's own lock, since a shared folder keeps neither SQLite's locks nor caches."""
         try:
             with self._lock, closing(sqlite3.connect(self._path)) as ledger, ledger:
                 ledger.execute("PRAGMA synchronous = OFF")

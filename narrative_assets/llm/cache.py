@@ -1,10 +1,10 @@
-"""Keeps each reply from the moment it arrives: first as a line of a journal, then as a row of `requests`."""
+"""Keeps each reply from the moment it arrives: first as a line of a write-ahead log, then as a row of `requests`."""
 
 import asyncio
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -35,6 +35,7 @@ class CachedReply(Struct, frozen=True):
     reply: str
 
     def fits(self, limit: int) -> bool:
+        """Tell whether a request with this token limit could have got this reply."""
         if self.status == "truncated":
             return self.max_tokens == limit
         return self.max_tokens <= limit or (self.completion_tokens is not None and self.completion_tokens <= limit)
@@ -49,12 +50,12 @@ class ReplyCache:
     def __init__(self, part: str, path: Path, entries: list[CachedReply], exact: bool) -> None:
         self.part, self.path, self._exact = part, path, exact
         self._by_request: dict[str, list[CachedReply]] = defaultdict(list)
-        self._by_attempt: dict[str, list[CachedReply]] = defaultdict(list)
+        self._by_generation: dict[str, list[CachedReply]] = defaultdict(list)
         for entry in entries:
             self._index(entry)
 
     def find(self, request_id: str, max_tokens: int) -> CachedReply | None:
-        """The stored reply, unless it was cut off at a lower limit than this."""
+        """Return the stored reply, unless it was cut off at a lower limit than this."""
         entries = self._by_request.get(request_id, [])
         if self._exact:
             return next((entry for entry in entries if entry.fits(max_tokens)), None)
@@ -62,10 +63,11 @@ class ReplyCache:
         return None if entry and entry.status == "truncated" and entry.max_tokens < max_tokens else entry
 
     def bought_for(self, generation_id: str) -> list[CachedReply]:
-        return self._by_attempt.get(generation_id, [])
+        """Return the replies that were paid for in the name of one generation."""
+        return self._by_generation.get(generation_id, [])
 
     async def append(self, entry: CachedReply) -> None:
-        """The line is in the file before anything else runs. Only the wait for the disk lets other work go on."""
+        """Store a reply. Its line is in the file before anything else runs; only the fsync lets other work go on."""
         try:
             with self.path.open("ab") as file:
                 # The newline comes first, so that a line torn by a full disk cannot spoil the next.
@@ -81,25 +83,26 @@ class ReplyCache:
 
     def _index(self, entry: CachedReply) -> None:
         self._by_request[entry.request_id].append(entry)
-        self._by_attempt[entry.generation_id].append(entry)
+        self._by_generation[entry.generation_id].append(entry)
 
 
 @contextmanager
 def open_cache(store: TableStore, part: str, *, exact: bool = False) -> Iterator[ReplyCache]:
+    """Open the replies of one batch, and move the new ones into `requests` on the way out."""
     path = store.root / "journal" / f"{part}.jsonl"
     try:
         path.parent.mkdir(exist_ok=True)
     except OSError as error:
         raise FatalError(f"Cannot keep replies in {path.parent}: {error.strerror}.") from error
-    _fold(store, part, path)
+    _compact(store, part, path)
     try:
         yield ReplyCache(part, path, msgspec.convert(store.read(REQUESTS, part).to_dicts(), list[CachedReply]), exact)
     finally:
-        _fold(store, part, path)
+        _compact(store, part, path)
 
 
-def _fold(store: TableStore, part: str, path: Path) -> None:
-    """Move the journal into the table. If a run dies before the file is gone, the next one finds nothing new in it."""
+def _compact(store: TableStore, part: str, path: Path) -> None:
+    """Move the log into the table. If a run dies before the file is gone, the next one finds nothing new in it."""
     if path.exists():
         rows = pl.concat([store.read(REQUESTS, part), REQUESTS.frame(map(msgspec.structs.asdict, _whole_lines(path)))])
         store.write(REQUESTS, part, rows.unique(["request_id", "max_tokens"], keep="first", maintain_order=True))
@@ -109,7 +112,6 @@ def _fold(store: TableStore, part: str, path: Path) -> None:
 def _whole_lines(path: Path) -> Iterator[CachedReply]:
     with path.open("rb") as file:
         for line in file:
-            try:
+            # A line that a crash has torn counts as unanswered, and its request is sent again.
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 yield msgspec.json.decode(line, type=CachedReply)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                continue  # Torn by a crash. Its request counts as unanswered, and is sent again.

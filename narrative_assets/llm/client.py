@@ -1,34 +1,46 @@
-"""The one way to a model's reply: from the journal if it is there, and else within the limits and the budget."""
+"""The one way to a model's reply: from the cache if it is there, and else within the rate limits and the budget."""
 
 import asyncio
-import random
+import threading
 import time
 import uuid
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from narrative_assets.llm.backends.endpoint import base_url
+from narrative_assets.llm.backends.local import LocalBackend, fingerprint
 from narrative_assets.llm.budget import Budget
 from narrative_assets.llm.cache import CachedReply, ReplyCache
 from narrative_assets.llm.errors import FatalError, JobStillOpen, RequestFailed, RetryableError
-from narrative_assets.llm.rate_limit import RateLimiter
+from narrative_assets.llm.rate_limit import RateLimiter, retry
 from narrative_assets.llm.types import BATCH_RATE, Backend, Reply, Request
 from narrative_assets.settings import WriterSettings
+from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
-FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0
+T = TypeVar("T")
+
+FIRST_BACKOFF = 0.5
 # How long a server may throttle every request, or answer none from the start, before that counts as an outage.
-PATIENCE = 900.0
+OUTAGE_SECONDS = 900.0
 _FAILURES_IN_AN_OUTAGE = 20
-# After a stop, a request under way is waited for until it has taken this many times as long as the slowest reply.
+# After a fatal error, a request in flight is waited for until it has taken this many times as long as the slowest.
 _OVERDUE = 2
+# The seconds that work may then take to wind down, once no more replies are expected.
+GRACE = 2.0
+_TICK = 0.05
 _BATCH_SLOTS = 200_000
 _RERUN = "All replies so far are kept, and a rerun asks only for the rest."
 
 
 class Purpose(NamedTuple):
-    """`failed_before` if the config's last attempt, in an earlier run, got no answer."""
+    """What a request is for. `failed_before` is true if the config's last attempt, in an earlier run, got no answer."""
 
     generation_id: str
     config_id: int
@@ -36,141 +48,197 @@ class Purpose(NamedTuple):
     passage: str | None = None
 
 
+def model_fingerprint(writer: WriterSettings) -> str:
+    """Hash all that shapes a reply and is not in its request."""
+    model = fingerprint(writer.model) if writer.name == "local" else [base_url(writer), writer.model]
+    return content_id(msgspec.json.encode([writer.name, model, writer.temperature, writer.extra_body], order="sorted"))
+
+
+def _open_backends(writer: WriterSettings, cache: ReplyCache, model_hash: str) -> list[Backend]:
+    """Choose the back ends. The first takes new requests; another only collects jobs that an earlier run left open."""
+    if writer.name == "local":
+        return [LocalBackend(writer)]
+    # Importing the SDK takes a second, which a procedural run should not pay.
+    from narrative_assets.llm.backends.batch import BatchBackend
+    from narrative_assets.llm.backends.openai import OpenAIBackend
+
+    batch = BatchBackend(writer, cache, model_hash)
+    return [batch] if writer.batch_api else [OpenAIBackend(writer), batch]
+
+
 class LLMClient:
-    """`identity` is a hash of the model and of the settings that shape every reply.
+    """Asks one model for replies. `used` has those that each generation got in this run, whenever they were bought."""
 
-    `used` has the replies that each attempt was given in this run, whenever they were bought.
-    """
-
-    def __init__(
-        self, writer: WriterSettings, identity: str, backend: Backend, journal: ReplyCache, budget: Budget | None
-    ) -> None:
-        self.journal = journal
+    def __init__(self, store: TableStore, writer: WriterSettings, cache: ReplyCache) -> None:
+        self.journal = cache
         self.capacity = _BATCH_SLOTS if writer.batch_api else writer.concurrency
-        self.stop: FatalError | None = None
+        self.fatal_error: FatalError | None = None
         self.used: dict[str, list[CachedReply]] = defaultdict(list)
-        self._writer, self._identity, self._backend, self._budget = writer, identity, backend, budget
+        self._writer, self._fingerprint = writer, model_fingerprint(writer)
+        self._backends = _open_backends(writer, cache, self._fingerprint)
+        self._budget = Budget(store, writer.max_cost) if writer.price and writer.price.of(1, 1) else None
         self._slots = asyncio.Semaphore(self.capacity)
-        self._pace = RateLimiter(writer.requests_per_minute, writer.tokens_per_minute)
-        self._paced = writer.name == "openai" and not writer.batch_api
-        self._last_reply = time.monotonic()
-        self._reached = False
-        self._failures = 0
-        self._sent: dict[str, float] = {}
-        self._slowest = 0.0
+        self._limiter = RateLimiter(writer.requests_per_minute, writer.tokens_per_minute)
+        self._online = writer.name == "openai" and not writer.batch_api
+        self._last_reply, self._reached, self._failures, self._slowest = time.monotonic(), False, 0, 0.0
+        self._in_flight: dict[str, float] = {}
 
-    async def ask(self, request: Request, purpose: Purpose) -> CachedReply:
-        """Raises RequestFailed, or FatalError."""
-        shaping = [self._identity, request.messages, request.schema, request.seed]
-        request_id = content_id(msgspec.json.encode(shaping, order="sorted"))
+    async def ask(self, request: Request, tag: Purpose) -> CachedReply:
+        """Return the cached reply to a request, or get one and cache it. Raises RequestFailed or FatalError."""
+        key = [self._fingerprint, request.messages, request.schema, request.seed]
+        request_id = content_id(msgspec.json.encode(key, order="sorted"))
         while (entry := self.journal.find(request_id, request.max_tokens)) is None:
             # A request keeps its slot while it waits to try again, so that a server in trouble gets less work.
             async with self._slots:
+                attempt = partial(self._attempt, request_id, request, tag)
                 try:
-                    await self._persist(request_id, request, purpose)
-                except FatalError as stop:
-                    self.stop = self.stop or stop
+                    await retry(attempt, partial(self._give_up, tag, time.monotonic()), FIRST_BACKOFF, OUTAGE_SECONDS)
+                except FatalError as error:
+                    self.fatal_error = self.fatal_error or error
                     raise
-        self.used[purpose.generation_id].append(entry)
+        self.used[tag.generation_id].append(entry)
         return entry
 
     def expects_a_reply(self) -> bool:
-        """Whether a request that only this run can collect is under way, and not yet overdue."""
-        return any(time.monotonic() - sent < _OVERDUE * self._slowest for sent in self._sent.values())
+        """Tell whether a request that only this run can collect is in flight, and not yet overdue."""
+        return any(time.monotonic() - sent < _OVERDUE * self._slowest for sent in self._in_flight.values())
 
-    async def _persist(self, request_id: str, request: Request, purpose: Purpose) -> None:
-        began, tries, faults = time.monotonic(), 0, 0
-        while True:
-            try:
-                return await self._try(request_id, request, purpose)
-            except RetryableError as setback:
-                tries, faults = tries + 1, faults + (setback.kind != "throttled")
-                self._give_up_if_due(setback, faults, began, purpose)
-                backoff = min(FIRST_WAIT * 2 ** min(tries - 1, 16), LONGEST_WAIT) * random.uniform(0.5, 1)
-                await asyncio.sleep(max(setback.wait or 0.0, backoff))
+    async def aclose(self) -> None:
+        """Close the budget and the back ends."""
+        if self._budget:
+            self._budget.close()
+        for backend in self._backends:
+            await backend.close()
 
-    def _give_up_if_due(self, setback: RetryableError, faults: int, began: float, purpose: Purpose) -> None:
-        """Being throttled uses up no retry: a server that answers others will come to this request too."""
-        self._reached |= setback.kind != "unreachable"
-        silence = time.monotonic() - max(self._last_reply, began) + (setback.wait or 0.0)
-        if (setback.kind == "throttled" or setback.wait) and silence > PATIENCE:
-            raise FatalError(f"The server takes no request for {silence:.0f} s or more ({setback}). {_RERUN}")
+    def _give_up(self, tag: Purpose, began: float, errors: list[RetryableError]) -> bool:
+        """Raise the error that ends this request or the run, if it is time for one."""
+        # Being throttled uses up no retry: a server that answers others will come to this request too.
+        error, faults = errors[-1], sum(each.kind != "throttled" for each in errors)
+        self._reached |= error.kind != "unreachable"
+        silence = time.monotonic() - max(self._last_reply, began) + (error.retry_after or 0.0)
+        if (error.kind == "throttled" or error.retry_after) and silence > OUTAGE_SECONDS:
+            raise FatalError(f"The server takes no request for {silence:.0f} s or more ({error}). {_RERUN}")
         if not self._reached and faults > min(1, self._writer.retries):
-            raise FatalError(f"No server answers ({setback}). Start it, or check --base-url.")
-        if self._paced and not self._slowest and faults > 1 and silence > PATIENCE and not purpose.failed_before:
+            raise FatalError(f"No server answers ({error}). Start it, or check --base-url.")
+        if self._online and not self._slowest and faults > 1 and silence > OUTAGE_SECONDS and not tag.failed_before:
             # The config ends as failed, so that if the fault is its own, a rerun gets past it.
-            self.stop = self.stop or FatalError(
-                f"The server has answered nothing in {silence:.0f} s ({setback}). {_RERUN}"
-            )
-            raise RequestFailed(f"{setback} ({faults} tries)")
+            outage = FatalError(f"The server has answered nothing in {silence:.0f} s ({error}). {_RERUN}")
+            self.fatal_error = self.fatal_error or outage
+            raise RequestFailed(f"{error} ({faults} tries)")
         if faults > self._writer.retries:
             # A rerun comes to the configs that always fail one after another, which says nothing about the server.
-            self._failures += not purpose.failed_before
-            if setback.kind == "unreachable" or self._failures >= _FAILURES_IN_AN_OUTAGE + self.capacity:
-                raise FatalError(f"The server has stopped answering ({setback}). {_RERUN}")
-            raise RequestFailed(f"{setback} ({faults} tries)" if faults > 1 else str(setback))
+            self._failures += not tag.failed_before
+            if error.kind == "unreachable" or self._failures >= _FAILURES_IN_AN_OUTAGE + self.capacity:
+                raise FatalError(f"The server has stopped answering ({error}). {_RERUN}")
+            raise RequestFailed(f"{error} ({faults} tries)" if faults > 1 else str(error))
+        return False
 
-    async def _try(self, request_id: str, request: Request, purpose: Purpose) -> None:
-        if self._paced and not self.stop:
+    async def _attempt(self, request_id: str, request: Request, tag: Purpose) -> None:
+        if self._online and not self.fatal_error:
             # Providers count the whole limit on the reply against the rate, whatever comes of it.
-            await asyncio.sleep(self._pace.delay(request.likely_prompt_tokens + request.max_tokens, time.monotonic()))
-        price, owed = self._writer.price, self._backend.is_open(request_id)
-        batched = owed or self._writer.batch_api
-        most = price.of(request.most_prompt_tokens, request.max_tokens) * (BATCH_RATE if batched else 1) if price else 0
-        # A batch job outlives its run, so the run that collects it must find its holds again.
-        hold = request_id if batched else uuid.uuid4().hex
-        self._heed_stop()
+            tokens = request.likely_prompt_tokens + request.max_tokens
+            await asyncio.sleep(self._limiter.delay(tokens, time.monotonic()))
+        backend = next((each for each in self._backends if each.has_job_for(request_id)), self._backends[0])
+        most = self._cost(backend, request.most_prompt_tokens, request.max_tokens) or 0.0
+        # A batch job outlives its run, so the run that collects it must find its reservations again.
+        reservation = request_id if backend.deferred else uuid.uuid4().hex
+        self._raise_if_stopped()
         if self._budget:
-            await self._budget.hold(hold, most, owed=owed)
+            await self._budget.reserve(reservation, most, owed=backend.has_job_for(request_id))
         try:
-            self._heed_stop()  # It may have come during the wait for room in the budget.
-            reply = await (self._backend.answer if batched else self._timed)(request_id, request)
+            self._raise_if_stopped()  # The run may have stopped during the wait for room in the budget.
+            reply = await self._send(backend, request_id, request)
         except asyncio.CancelledError:
-            if self._budget and batched and not self._backend.is_open(request_id):
-                self._budget.settle(hold, 0.0)  # It had not yet gone into a job.
+            if self._budget and backend.deferred and not backend.has_job_for(request_id):
+                self._budget.settle(reservation, 0.0)  # It had not yet gone into a job.
             raise
-        except (RetryableError, RequestFailed, FatalError) as fault:
-            if self._budget and not isinstance(fault, JobStillOpen):
-                self._budget.settle(hold, most if isinstance(fault, RetryableError) and fault.billable else 0.0)
+        except (RetryableError, RequestFailed, FatalError) as error:
+            if self._budget and not isinstance(error, JobStillOpen):
+                self._budget.settle(reservation, most if isinstance(error, RetryableError) and error.billable else 0.0)
             raise
         self._last_reply, self._reached, self._failures = time.monotonic(), True, 0
-        entry = self._entry(request_id, reply, purpose)
+        cost = self._cost(backend, reply.prompt_tokens, reply.completion_tokens)
+        row = msgspec.structs.asdict(reply) | tag._asdict() | {"reply": reply.text, "model": self._writer.model}
+        row |= {"batch": self.journal.part, "request_id": request_id, "cost": cost, "received": time.time()}
         try:
-            await self.journal.append(entry)
+            await self.journal.append(msgspec.convert(row, CachedReply))
         finally:
             if self._budget:
-                self._budget.settle(hold, most if entry.cost is None else entry.cost)
+                self._budget.settle(reservation, most if cost is None else cost)
 
-    async def _timed(self, request_id: str, request: Request) -> Reply:
-        self._sent[request_id] = sent = time.monotonic()
+    async def _send(self, backend: Backend, request_id: str, request: Request) -> Reply:
+        if backend.deferred:
+            return await backend.complete(request_id, request)
+        self._in_flight[request_id] = sent = time.monotonic()
         try:
-            reply = await self._backend.answer(request_id, request)
+            reply = await backend.complete(request_id, request)
         finally:
-            del self._sent[request_id]
+            del self._in_flight[request_id]
         self._slowest = max(self._slowest, time.monotonic() - sent)
         return reply
 
-    def _heed_stop(self) -> None:
-        if self.stop:
-            raise FatalError(str(self.stop))
+    def _raise_if_stopped(self) -> None:
+        if self.fatal_error:
+            raise FatalError(str(self.fatal_error))
 
-    def _entry(self, request_id: str, reply: Reply, purpose: Purpose) -> CachedReply:
-        price, cost = self._writer.price, None
-        if price and reply.prompt_tokens is not None and reply.completion_tokens is not None:
-            cost = price.of(reply.prompt_tokens, reply.completion_tokens) * reply.rate
-        return CachedReply(
-            batch=self.journal.part,
-            request_id=request_id,
-            max_tokens=reply.max_tokens,
-            generation_id=purpose.generation_id,
-            config_id=purpose.config_id,
-            model=self._writer.model,
-            passage=purpose.passage,
-            status=reply.status,
-            error=reply.error,
-            prompt_tokens=reply.prompt_tokens,
-            completion_tokens=reply.completion_tokens,
-            cost=cost,
-            received=time.time(),
-            reply=reply.text,
-        )
+    def _cost(self, backend: Backend, prompt_tokens: int | None, completion_tokens: int | None) -> float | None:
+        if not self._writer.price or prompt_tokens is None or completion_tokens is None:
+            return None
+        return self._writer.price.of(prompt_tokens, completion_tokens) * (BATCH_RATE if backend.deferred else 1)
+
+
+def work_through(
+    store: TableStore,
+    writer: WriterSettings,
+    cache: ReplyCache,
+    items: Sequence[T],
+    work: Callable[[LLMClient, T], Awaitable[None]],
+    progress: Callable[[int, int], None],
+) -> None:
+    """Run `work` on the items concurrently, with one client. Raises FatalError if the model can answer no more.
+
+    The event loop has a thread of its own. Ctrl-C then lands here, never halfway through the keeping of a reply, and a
+    notebook's own loop is no obstacle.
+    """
+    interrupted, finished, queue, done = threading.Event(), threading.Event(), iter(items), list[T]()
+
+    async def worker(client: LLMClient) -> None:
+        for item in queue:
+            await work(client, item)
+            done.append(item)
+
+    async def run() -> None:
+        async with aclosing(LLMClient(store, writer, cache)) as client:
+            # More workers than slots, so that no slot idles while a reply is judged. A prose world fills several.
+            count = min(len(items), client.capacity * (1 if writer.mode == "prose" else 2))
+            await _supervise([asyncio.create_task(worker(client)) for _ in range(count)], client, interrupted)
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(asyncio.run, run())
+        running.add_done_callback(lambda _: finished.set())
+        try:
+            while not finished.wait(_TICK * 4):
+                progress(len(done), len(items))
+        finally:
+            interrupted.set()
+    running.result()
+    progress(len(done), len(items))
+
+
+async def _supervise(workers: list[asyncio.Task[None]], client: LLMClient, interrupted: threading.Event) -> None:
+    pending = set(workers)
+    while pending and not interrupted.is_set():
+        ended, pending = await asyncio.wait(pending, timeout=_TICK)
+        if pending and any(task.exception() for task in ended):
+            # These replies are billed whether or not the run stays to take them.
+            while client.fatal_error and client.expects_a_reply() and not interrupted.is_set():
+                await asyncio.sleep(_TICK)
+            await asyncio.wait(pending, timeout=GRACE)
+            break
+    for task in workers:
+        task.cancel()
+    for error in await asyncio.gather(*workers, return_exceptions=True):
+        if isinstance(error, Exception) and not isinstance(error, FatalError):
+            raise error
+    if client.fatal_error:
+        raise client.fatal_error

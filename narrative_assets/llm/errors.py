@@ -1,22 +1,22 @@
 """The ways in which a request gets no reply."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from narrative_assets.errors import NarrativeError
 
 
+@dataclass(eq=False)
 class RetryableError(Exception):
-    """A try that failed where the next may not. `billable` if the server may have done the work all the same."""
+    """An attempt that failed where the next may not. It is `billable` if the server may have done the work anyway."""
 
-    def __init__(
-        self,
-        message: str,
-        kind: Literal["fault", "throttled", "unreachable"] = "fault",
-        wait: float | None = None,
-        billable: bool = False,
-    ) -> None:
-        super().__init__(message)
-        self.kind, self.wait, self.billable = kind, wait, billable
+    message: str
+    kind: Literal["fault", "throttled", "unreachable"] = "fault"
+    retry_after: float | None = None
+    billable: bool = False
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class RequestFailed(Exception):
@@ -28,4 +28,4 @@ class FatalError(NarrativeError):
 
 
 class JobStillOpen(FatalError):
-    """A stop that may leave the request with the server, to be billed and collected later."""
+    """A fatal error that may leave the request with the server, to be billed and collected later."""

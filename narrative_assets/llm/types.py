@@ -1,4 +1,4 @@
-"""What is asked of a model, what comes back, and the ways in which nothing does."""
+"""A request to a model, its reply, and the protocol of the back ends that turn one into the other."""
 
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -15,6 +15,8 @@ _TOKENS_AROUND_A_MESSAGE = 32
 
 
 class Request(Struct, frozen=True):
+    """A chat completion request. A `schema` holds the reply to that JSON Schema."""
+
     messages: Messages
     max_tokens: int
     seed: int
@@ -22,16 +24,17 @@ class Request(Struct, frozen=True):
 
     @property
     def likely_prompt_tokens(self) -> int:
+        """Estimate the prompt's tokens from its length."""
         return sum(len(message["content"]) for message in self.messages) // CHARACTERS_PER_TOKEN
 
     @property
     def most_prompt_tokens(self) -> int:
-        """No token is shorter than a byte."""
+        """Bound the prompt's tokens from above: no token is shorter than a byte."""
         return len(msgspec.json.encode([self.messages, self.schema])) + _TOKENS_AROUND_A_MESSAGE * len(self.messages)
 
 
 class Reply(Struct, frozen=True):
-    """`max_tokens` is the limit that it was written under. The counts are None if the server gave none."""
+    """A model's reply, written under the limit `max_tokens`. The counts are None if the server gave none."""
 
     status: Literal["ok", "truncated", "refused"]
     text: str
@@ -39,22 +42,29 @@ class Reply(Struct, frozen=True):
     error: str | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    rate: float = 1.0
 
 
 class Backend(Protocol):
-    async def answer(self, request_id: str, request: Request) -> Reply:
-        """One try. Raises RetryableError, RequestFailed or FatalError."""
+    """A way to reach a model. A `deferred` one puts requests into jobs that outlive the run, at BATCH_RATE."""
 
-    def is_open(self, request_id: str) -> bool:
-        """Whether the request lies with the server in a job that outlives the run."""
+    deferred: bool = False
 
-    async def close(self) -> None: ...
+    async def complete(self, request_id: str, request: Request) -> Reply:
+        """Make one attempt at a request. Raises RetryableError, RequestFailed or FatalError."""
+
+    def has_job_for(self, request_id: str) -> bool:
+        """Tell whether the request lies with the server in an open job."""
+        return False
+
+    async def close(self) -> None:
+        """Release what the back end holds."""
 
 
-def cut_off(max_tokens: int) -> str:
+def truncation_message(max_tokens: int) -> str:
+    """Describe a truncated reply."""
     return f"the reply was cut off at {max_tokens:,} tokens, or at the end of the model's context"
 
 
 def turn(role: str, content: str) -> dict[str, str]:
+    """Make a chat message."""
     return {"role": role, "content": content}

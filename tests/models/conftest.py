@@ -6,7 +6,7 @@ import pytest
 
 from narrative_assets.generation import procedural
 from narrative_assets.generation.configs import ConfigSpace
-from narrative_assets.llm import client, session
+from narrative_assets.llm import client
 from narrative_assets.llm.backends import batch
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.generate import generate
@@ -68,9 +68,9 @@ def bench(home, empty_store, monkeypatch):
     shutil.copytree(empty_store, home)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(client, "FIRST_WAIT", 0.001)
-    monkeypatch.setattr(session, "GRACE", 0.3)
-    monkeypatch.setattr(batch, "LULL", 0.1)
+    monkeypatch.setattr(client, "FIRST_BACKOFF", 0.001)
+    monkeypatch.setattr(client, "GRACE", 0.3)
+    monkeypatch.setattr(batch, "LINGER", 0.1)
     monkeypatch.setattr(batch, "FIRST_POLL", 0.01)
     made = Bench(home)
     yield made

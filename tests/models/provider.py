@@ -41,7 +41,7 @@ class Provider(ThreadingHTTPServer):
         self.respond = respond
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.bodies, self.headers, self.tries = [], [], Counter()
-        self.files, self.jobs = {}, {}
+        self.files, self.jobs, self.poll_failures = {}, {}, []
         self.finish = lambda lines: ("completed", lines)
         self.closing, self.guard = threading.Event(), threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -110,6 +110,8 @@ class _Handler(BaseHTTPRequestHandler):
         kind, *name = self.path.partition("?")[0].split("/")[2:]
         if kind == "files":
             self._send(Answer(self.server.files[name[0]]))
+        elif name and self.server.poll_failures:
+            self._send(self.server.poll_failures.pop())
         else:
             self._send(Answer(self.server.job(name[0]) if name else {"data": list(self.server.jobs.values())}))
 

@@ -73,8 +73,8 @@ def test_a_run_ended_midway_repeats_no_answered_request(bench, narrative, ending
         assert stuck and b"Traceback" not in process.communicate()[1]
     if ending == signal.SIGINT:
         assert bench.statuses() == {"ok": 12, "pending": 18}
-    with (bench.home / "journal" / "0000.jsonl").open("ab") as journal:
-        journal.write(b'\n{"batch": "0000", "reply": "torn \xe2\x80')
+    with (bench.home / "journal" / "0000.jsonl").open("ab") as log:
+        log.write(b'\n{"batch": "0000", "reply": "torn \xe2\x80')
 
     bench.server.bodies.clear()
     bench.server.respond = lambda body, tries: says(bench.good)
@@ -137,7 +137,7 @@ def test_steady_throttling_uses_up_no_retry(bench):
 
 
 def test_endless_throttling_ends_with_its_reason(bench, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", 0.1)
+    monkeypatch.setattr(client, "OUTAGE_SECONDS", 0.1)
     bench.server.respond = lambda body, tries: fails(429, "too fast")
     with pytest.raises(FatalError, match="too fast"):
         bench.generate(3)
@@ -163,10 +163,10 @@ def test_the_sdk_adds_no_retries_of_its_own(bench):
     assert len(bench.server.bodies) == 2
 
 
-def test_the_stricter_rate_limit_sets_the_pace():
-    pace = RateLimiter(requests_per_minute=60, tokens_per_minute=6000)
-    assert [pace.delay(tokens, now=0.0) for tokens in (10, 500, 10, 10)] == [0, 1, 6, 7]
-    assert pace.delay(10, now=100.0) == 0
+def test_the_stricter_rate_limit_spaces_the_requests():
+    limiter = RateLimiter(requests_per_minute=60, tokens_per_minute=6000)
+    assert [limiter.delay(tokens, now=0.0) for tokens in (10, 500, 10, 10)] == [0, 1, 6, 7]
+    assert limiter.delay(10, now=100.0) == 0
 
 
 def test_requests_keep_to_the_rate_limit(bench):
@@ -271,7 +271,7 @@ def test_configs_that_always_fail_are_no_outage_and_do_not_block_a_rerun(bench, 
 
 
 def test_a_server_that_takes_requests_and_answers_none_stops_the_run(bench, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", 0.3)
+    monkeypatch.setattr(client, "OUTAGE_SECONDS", 0.3)
     bench.server.respond = lambda body, tries: bench.server.hang()
     with pytest.raises(FatalError, match="answered nothing"):
         bench.generate(4, concurrency=2, timeout=0.2)

@@ -3,9 +3,8 @@
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.writers.registry import with_flags
-from narrative_assets.llm.backends.chat import Dialect
 from narrative_assets.llm.backends.endpoint import endpoint_for
+from narrative_assets.llm.backends.openai import ChatDialect
 from narrative_assets.llm.types import Request
 from narrative_assets.settings import WriterSettings
 from tests.models.provider import fails, says
@@ -55,7 +54,7 @@ def test_a_providers_key_is_chosen_only_for_that_provider(bench, monkeypatch, ur
     writer = bench.writer(base_url=url)
     endpoint = endpoint_for(writer)
     assert endpoint.key == key
-    assert ("max_completion_tokens" in Dialect(writer, endpoint).body(Request([], 9, 0))) == (url == "")
+    assert ("max_completion_tokens" in ChatDialect(writer, endpoint).body(Request([], 9, 0))) == (url == "")
 
 
 def test_a_missing_key_is_named(bench):

@@ -8,8 +8,7 @@ import pytest
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.writers.registry import make_writer
 from narrative_assets.llm.backends import batch as batch_api
-from narrative_assets.llm.errors import FatalError
-from narrative_assets.pipeline.build import steps_toward
+from narrative_assets.llm.errors import FatalError, JobStillOpen
 from narrative_assets.pipeline.dry_run import estimate
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.generate import generate
@@ -71,7 +70,7 @@ def _interrupt(bench, worlds, when, **settings):
 
 
 def test_batch_replies_are_joined_by_id_at_half_price_and_split_at_the_limit(bench, monkeypatch):
-    monkeypatch.setattr(batch_api, "MOST_REQUESTS", 4)
+    monkeypatch.setattr(batch_api, "MAX_REQUESTS", 4)
     bench.server.respond = lambda body, tries: says(body["messages"][-1]["content"])
     bench.generate(10, batch_api=True, **PRICED)
     assert len(bench.server.jobs) == 3
@@ -156,7 +155,7 @@ def test_a_job_that_is_collected_without_the_batch_flag_is_counted_once(bench):
 
 def test_a_run_that_was_interrupted_before_its_job_was_made_gives_no_pass_to_the_next(bench, monkeypatch):
     with monkeypatch.context() as slow:
-        slow.setattr(batch_api, "LULL", 60)
+        slow.setattr(batch_api, "LINGER", 60)
         _interrupt(bench, 6, lambda: (bench.home / "journal" / "spending.sqlite").exists(), batch_api=True, **PRICED)
     with pytest.raises(FatalError, match="cap"):
         bench.generate(6, batch_api=True, max_cost=2, **PRICED)
@@ -173,3 +172,15 @@ def test_worlds_bought_before_the_cap_can_be_searched(bench, narrative):
 def test_a_dry_run_refuses_a_seed_that_the_run_would_refuse(bench, narrative):
     fill_configs(bench.store, "0000", 2)
     assert "seed" in narrative("run", "--worlds", 2, "--seed", 7, "--dry-run", status=2).stderr
+
+
+@pytest.mark.parametrize(("failures", "status"), [(3, 503), (10, 503), (1, 404)])
+def test_a_failing_batch_api_never_puts_a_request_into_a_second_job(bench, monkeypatch, failures, status):
+    monkeypatch.setattr(batch_api, "FIRST_POLL", 0.0001)
+    bench.server.poll_failures = [fails(status)] * failures
+    if failures != 3:
+        with pytest.raises(JobStillOpen, match="A rerun picks up"):
+            bench.generate(2, batch_api=True, **PRICED)
+        assert not bench.server.poll_failures
+    bench.generate(2, batch_api=True, **PRICED)
+    assert (len(bench.server.jobs), len(bench.server.bodies), bench.statuses()) == (1, 2, {"ok": 2})

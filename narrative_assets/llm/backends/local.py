@@ -6,26 +6,26 @@ import importlib.util
 import threading
 from pathlib import Path
 
-from narrative_assets.llm.batching import Batcher, Waiting
+from narrative_assets.llm.batching import Batcher, Queued
 from narrative_assets.llm.errors import FatalError, RequestFailed
-from narrative_assets.llm.types import Reply, Request
+from narrative_assets.llm.types import Backend, Reply, Request
 from narrative_assets.settings import WriterSettings
 
-_LULL = 0.05
+_LINGER = 0.05
 _NEEDED = ("torch", "transformers", "llguidance")
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".model")
-# A checkpoint gains figures once it has been measured, and is the same model still.
-_FIGURES_FILE = "checkpoint.json"
+# A checkpoint gains metrics once it has been measured, and is the same model still.
+_METRICS_FILE = "checkpoint.json"
 _SAMPLES, _SAMPLE_BYTES = 256, 65_536
 
 
 def fingerprint(model: str) -> str:
-    """A folder is known by what it holds, since training writes new weights under the old name."""
+    """Identify a model: by name, or a folder by a hash of its files, since training overwrites the weights in it."""
     folder = Path(model).expanduser()
     if not folder.is_dir():
         return model
     digest = hashlib.sha256()
-    files = (path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.name != _FIGURES_FILE)
+    files = (path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.name != _METRICS_FILE)
     for path in sorted(path for path in files if path.is_file()):
         size = path.stat().st_size
         digest.update(f"{path.name} {size}".encode())
@@ -37,27 +37,25 @@ def fingerprint(model: str) -> str:
     return digest.hexdigest()
 
 
-class LocalModel:
-    """The weights are loaded at the first request that the journal cannot answer."""
+class LocalBackend(Backend):
+    """Decodes requests in batches. The weights are loaded at the first request that the cache cannot answer."""
 
     def __init__(self, writer: WriterSettings) -> None:
-        self._writer = writer
-        self._gatherer: Batcher[Reply | RequestFailed] = Batcher(self._serve, _LULL)
-        self._closed = threading.Event()
+        self._writer, self._closed = writer, threading.Event()
+        self._batcher: Batcher[Reply | RequestFailed] = Batcher(self._serve, _LINGER)
 
-    async def answer(self, request_id: str, request: Request) -> Reply:
-        result = await self._gatherer.submit(request_id, request)
+    async def complete(self, request_id: str, request: Request) -> Reply:
+        """Queue the request for the next batch, and wait for its reply."""
+        result = await self._batcher.submit(request_id, request)
         if isinstance(result, RequestFailed):
             raise result
         return result
 
-    def is_open(self, request_id: str) -> bool:
-        return False
-
     async def close(self) -> None:
+        """Stop the decoding at its next token."""
         self._closed.set()
 
-    async def _serve(self, group: list[Waiting[Reply | RequestFailed]]) -> None:
+    async def _serve(self, group: list[Queued[Reply | RequestFailed]]) -> None:
         if missing := [name for name in _NEEDED if importlib.util.find_spec(name) is None]:
             raise FatalError(f"The local writer needs {missing[0]}. In the project's folder: pip install '.[train]'")
         loop = asyncio.get_running_loop()

@@ -17,7 +17,7 @@ import torch
 import transformers
 
 from narrative_assets.llm.errors import FatalError, RequestFailed
-from narrative_assets.llm.types import Reply, Request, cut_off
+from narrative_assets.llm.types import Reply, Request, truncation_message
 
 _TEMPERATURE = 0.8
 # Tokens less likely than this share of the likeliest are never drawn: one of them can derail a small model.
@@ -28,31 +28,39 @@ _JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_s
 
 @dataclass(frozen=True)
 class Model:
+    """A causal language model and its tokenizer."""
+
     network: Any
     tokenizer: Any
 
     @cached_property
     def ends(self) -> list[int]:
+        """List the tokens that end a reply."""
         listed = self.network.generation_config.eos_token_id
         ends = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
         return list(dict.fromkeys(token for token in ends if token is not None))
 
     @cached_property
     def vocabulary(self) -> llguidance.LLTokenizer:
+        """Build the tokenizer that grammars are matched with."""
         size = max(self.network.config.get_text_config().vocab_size, len(self.tokenizer))
         return llguidance.hf.from_tokenizer(self.tokenizer, size, self.ends)
 
     def prompt(self, messages: Sequence[Any]) -> list[int]:
+        """Tokenize a chat, up to where the assistant's reply begins."""
         text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def room(self, prompt: list[int], limit: int) -> int:
+        """Count the tokens that may follow the prompt, within the limit and the model's context."""
         context = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
         return min(limit, context - len(prompt)) if context else limit
 
 
 @dataclass
 class Row:
+    """One sequence of a batch that is being decoded."""
+
     index: int
     prompt: list[int]
     room: int
@@ -62,7 +70,7 @@ class Row:
 
 @lru_cache(maxsize=1)
 def load(name: str, fingerprint: str) -> Model:
-    """`fingerprint` tells new weights in a folder from those that are loaded. A LoRA adapter brings its base model."""
+    """Load a model, or a LoRA adapter on its base. `fingerprint` tells new weights in a folder from those loaded."""
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     place = str(Path(name).expanduser()) if name.startswith("~") else name
     transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -81,16 +89,16 @@ def load(name: str, fingerprint: str) -> Model:
 def sample(
     model: Model, requests: Sequence[Request], temperature: float | None, closed: threading.Event
 ) -> Iterator[tuple[int, Reply | RequestFailed]]:
-    """The number of each request and its reply, in the order in which they end."""
+    """Yield the index of each request with its reply, in the order in which they end."""
     rows = [_row(model, index, request) for index, request in enumerate(requests)]
     for row in rows:
         if row.room <= 0:
             yield row.index, RequestFailed(f"the prompt of {len(row.prompt):,} tokens fills the model's context")
-    randoms = [torch.Generator().manual_seed(request.seed) for request in requests]
-    heat = _TEMPERATURE if temperature is None else temperature
+    generators = [torch.Generator().manual_seed(request.seed) for request in requests]
+    scale = _TEMPERATURE if temperature is None else temperature
 
     def draw(live: list[Row], logits: torch.Tensor) -> list[int]:
-        return [draw_token(row, own, heat, randoms[row.index]) for row, own in zip(live, logits.cpu(), strict=True)]
+        return [draw_token(row, own, scale, generators[row.index]) for row, own in zip(live, logits.cpu(), strict=True)]
 
     try:
         for row, ended in decode(model, [row for row in rows if row.room > 0], draw, closed):
@@ -102,25 +110,25 @@ def sample(
 def continuations(
     model: Model, prompts: Sequence[list[int]], limit: int, draw: Callable[[torch.Tensor], torch.Tensor]
 ) -> list[list[int]]:
-    """The tokens that follow each prompt, for a trainer. `draw` gives a token for each row of logits."""
+    """Sample the tokens that follow each prompt, for a trainer. `draw` gives a token for each row of logits."""
     rows = [Row(index, prompt, model.room(prompt, limit)) for index, prompt in enumerate(prompts)]
     ended = decode(model, rows, lambda _, logits: draw(logits).tolist())
     return [row.written for row, _ in sorted(ended, key=lambda pair: pair[0].index)]
 
 
-def nucleus(odds: torch.Tensor, top_p: float) -> torch.Tensor:
-    """A token for each row, from the likeliest that together have `top_p` of its odds.
+def nucleus(probs: torch.Tensor, top_p: float) -> torch.Tensor:
+    """Draw a token for each row, from the likeliest that together have `top_p` of its probability.
 
     Sorting the vocabulary costs a small model more than its forward pass, so a token outside is drawn again instead.
     """
-    tokens, undecided = torch.zeros(len(odds), dtype=torch.long, device=odds.device), torch.arange(len(odds))
+    tokens, undecided = torch.zeros(len(probs), dtype=torch.long, device=probs.device), torch.arange(len(probs))
     while len(undecided):
-        totals = odds.cumsum(-1)
+        totals = probs.cumsum(-1)
         drawn = torch.searchsorted(totals, torch.rand_like(totals[:, -1:]) * totals[:, -1:], right=True)
-        drawn = drawn.clamp(max=odds.shape[1] - 1)
+        drawn = drawn.clamp(max=probs.shape[1] - 1)
         tokens[undecided] = drawn[:, 0]
-        outside = (odds * (odds > odds.gather(1, drawn))).sum(-1) >= top_p
-        odds, undecided = odds[outside], undecided[outside.cpu()]
+        outside = (probs * (probs > probs.gather(1, drawn))).sum(-1) >= top_p
+        probs, undecided = probs[outside], undecided[outside.cpu()]
     return tokens
 
 
@@ -139,7 +147,7 @@ def decode(
     draw: Callable[[list[Row], torch.Tensor], list[int]],
     closed: threading.Event | None = None,
 ) -> Iterator[tuple[Row, bool]]:
-    """Each row as it leaves the batch, and whether it came to an end of its own."""
+    """Decode the rows together. Yield each as it leaves the batch, and whether it came to an end of its own."""
     device, width = model.network.device, max((len(row.prompt) for row in rows), default=0)
     tokens = torch.tensor([[0] * (width - len(row.prompt)) + row.prompt for row in rows], device=device)
     mask = torch.tensor([[0] * (width - len(row.prompt)) + [1] * len(row.prompt) for row in rows], device=device)
@@ -171,15 +179,16 @@ def decode(
 
 
 def draw_token(row: Row, logits: torch.Tensor, temperature: float, random: torch.Generator) -> int:
+    """Sample a row's next token with min-p, among those that its grammar allows."""
     if row.grammar is not None:
         allowed = torch.frombuffer(bytearray(row.grammar.compute_logit_bias()), dtype=torch.uint8)
         logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
     if temperature == 0:
         token = int(logits.argmax())
     else:
-        odds = ((logits - logits.max()) / temperature).exp()
-        likely = (odds >= _MIN_P).nonzero()[:, 0]
-        token = int(likely[torch.multinomial(odds[likely], 1, generator=random)])
+        probs = ((logits - logits.max()) / temperature).exp()
+        likely = (probs >= _MIN_P).nonzero()[:, 0]
+        token = int(likely[torch.multinomial(probs[likely], 1, generator=random)])
     if row.grammar is not None and not row.grammar.consume_token(token):
         raise FatalError(
             f"The model cannot be held to the schema ({row.grammar.get_error()[:200]}). Set structured = false."
@@ -189,5 +198,5 @@ def draw_token(row: Row, logits: torch.Tensor, temperature: float, random: torch
 
 def _reply(model: Model, row: Row, limit: int, ended: bool) -> Reply:
     text = model.tokenizer.decode(row.written, skip_special_tokens=True)
-    error = None if ended else cut_off(limit)
+    error = None if ended else truncation_message(limit)
     return Reply("ok" if ended else "truncated", text, limit, error, len(row.prompt), len(row.written))
