@@ -62,7 +62,7 @@ class ReplyCache:
         entry = entries[-1] if entries else None
         return None if entry and entry.status == "truncated" and entry.max_tokens < max_tokens else entry
 
-    def bought_for(self, generation_id: str) -> list[CachedReply]:
+    def replies_for(self, generation_id: str) -> list[CachedReply]:
         """Return the replies that were paid for in the name of one generation."""
         return self._by_generation.get(generation_id, [])
 

@@ -39,7 +39,7 @@ _BATCH_SLOTS = 200_000
 _RERUN = "All replies so far are kept, and a rerun asks only for the rest."
 
 
-class Purpose(NamedTuple):
+class RequestTag(NamedTuple):
     """What a request is for. `failed_before` is true if the config's last attempt, in an earlier run, got no answer."""
 
     generation_id: str
@@ -70,7 +70,7 @@ class LLMClient:
     """Asks one model for replies. `used` has those that each generation got in this run, whenever they were bought."""
 
     def __init__(self, store: TableStore, writer: WriterSettings, cache: ReplyCache) -> None:
-        self.journal = cache
+        self.cache = cache
         self.capacity = _BATCH_SLOTS if writer.batch_api else writer.concurrency
         self.fatal_error: FatalError | None = None
         self.used: dict[str, list[CachedReply]] = defaultdict(list)
@@ -83,11 +83,11 @@ class LLMClient:
         self._last_reply, self._reached, self._failures, self._slowest = time.monotonic(), False, 0, 0.0
         self._in_flight: dict[str, float] = {}
 
-    async def ask(self, request: Request, tag: Purpose) -> CachedReply:
+    async def ask(self, request: Request, tag: RequestTag) -> CachedReply:
         """Return the cached reply to a request, or get one and cache it. Raises RequestFailed or FatalError."""
         key = [self._fingerprint, request.messages, request.schema, request.seed]
         request_id = content_id(msgspec.json.encode(key, order="sorted"))
-        while (entry := self.journal.find(request_id, request.max_tokens)) is None:
+        while (entry := self.cache.find(request_id, request.max_tokens)) is None:
             # A request keeps its slot while it waits to try again, so that a server in trouble gets less work.
             async with self._slots:
                 attempt = partial(self._attempt, request_id, request, tag)
@@ -110,7 +110,7 @@ class LLMClient:
         for backend in self._backends:
             await backend.close()
 
-    def _give_up(self, tag: Purpose, began: float, errors: list[RetryableError]) -> bool:
+    def _give_up(self, tag: RequestTag, began: float, errors: list[RetryableError]) -> bool:
         """Raise the error that ends this request or the run, if it is time for one."""
         # Being throttled uses up no retry: a server that answers others will come to this request too.
         error, faults = errors[-1], sum(each.kind != "throttled" for each in errors)
@@ -133,7 +133,7 @@ class LLMClient:
             raise RequestFailed(f"{error} ({faults} tries)" if faults > 1 else str(error))
         return False
 
-    async def _attempt(self, request_id: str, request: Request, tag: Purpose) -> None:
+    async def _attempt(self, request_id: str, request: Request, tag: RequestTag) -> None:
         if self._online and not self.fatal_error:
             # Providers count the whole limit on the reply against the rate, whatever comes of it.
             tokens = request.likely_prompt_tokens + request.max_tokens
@@ -159,9 +159,9 @@ class LLMClient:
         self._last_reply, self._reached, self._failures = time.monotonic(), True, 0
         cost = self._cost(backend, reply.prompt_tokens, reply.completion_tokens)
         row = msgspec.structs.asdict(reply) | tag._asdict() | {"reply": reply.text, "model": self._writer.model}
-        row |= {"batch": self.journal.part, "request_id": request_id, "cost": cost, "received": time.time()}
+        row |= {"batch": self.cache.part, "request_id": request_id, "cost": cost, "received": time.time()}
         try:
-            await self.journal.append(msgspec.convert(row, CachedReply))
+            await self.cache.append(msgspec.convert(row, CachedReply))
         finally:
             if self._budget:
                 self._budget.settle(reservation, most if cost is None else cost)
@@ -187,7 +187,7 @@ class LLMClient:
         return self._writer.price.of(prompt_tokens, completion_tokens) * (BATCH_RATE if backend.deferred else 1)
 
 
-def work_through(
+def run_with_client(
     store: TableStore,
     writer: WriterSettings,
     cache: ReplyCache,

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from narrative_assets.llm.backends.sampling import Model
     from training.agent.policies.small import SmallPolicy
-    from training.agent.server import Server
+    from training.agent.server import InferenceClient
 
 _MEMORY_FILE = "memory.json"
 
@@ -128,10 +128,10 @@ class Agent:
         return model
 
     @cached_property
-    def _server(self) -> "Server":
-        from training.agent.server import Server
+    def _server(self) -> "InferenceClient":
+        from training.agent.server import InferenceClient
 
-        return Server(self._settings)
+        return InferenceClient(self._settings)
 
     @cached_property
     def _device(self) -> "torch.device":

@@ -19,7 +19,7 @@ _RETRIES = 3
 _MAX_FAILED_CALLS = 5
 
 
-class Server:
+class InferenceClient:
     """Posts the agent's requests to the server that runs its policy."""
 
     def __init__(self, settings: AgentSettings) -> None:

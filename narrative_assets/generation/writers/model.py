@@ -20,8 +20,7 @@ from narrative_assets.generation.retrieval import Passage, PassageRetriever
 from narrative_assets.generation.writers.base import EVALUATION, Attempt, Task, WriterContext, recipe_of
 from narrative_assets.generation.writers.examples import pinned_examples
 from narrative_assets.llm.cache import CachedReply, open_cache
-from narrative_assets.llm.client import LLMClient, Purpose
-from narrative_assets.llm.session import model_fingerprint, work_through
+from narrative_assets.llm.client import LLMClient, RequestTag, model_fingerprint, run_with_client
 from narrative_assets.quality.verdict import Verdict, judge
 from narrative_assets.settings import WriterSettings
 from narrative_assets.store.table_store import TableStore
@@ -95,14 +94,14 @@ class ModelWriter(ABC):
             async for attempt in self.attempts(client, task, verdict):
                 # In the corpus, a reply that a later attempt uses again counts only for the first.
                 name = attempt.generation_id
-                replies = client.used[name] if measuring else client.journal.bought_for(name)
+                replies = client.used[name] if measuring else client.cache.replies_for(name)
                 sources = [passage.source for passage in self.injected(task.config)] if self._retriever else None
                 made.append(msgspec.structs.replace(attempt, injected=sources, **total_usage(replies)))
 
         pool = _judges(len(tasks), self.store.settings.workers)
         try:
             with pool, open_cache(self.store, context.batch, exact=measuring) as cache:
-                work_through(self.store, self.settings, cache, tasks, work, context.progress)
+                run_with_client(self.store, self.settings, cache, tasks, work, context.progress)
         finally:
             yield from made
 
@@ -122,10 +121,10 @@ class ModelWriter(ABC):
         return Attempt(config_id=config_id, rollout=task.rollout, generation_id=name, repair=repair, max_tokens=limit)
 
 
-def request_tag(task: Task, attempt: Attempt, passage: str | None = None) -> Purpose:
+def request_tag(task: Task, attempt: Attempt, passage: str | None = None) -> RequestTag:
     """Say what a request is for, as the `requests` table records it."""
     failed_before = bool(task.earlier) and task.earlier[-1].status == "failed"
-    return Purpose(attempt.generation_id, attempt.config_id, failed_before, passage)
+    return RequestTag(attempt.generation_id, attempt.config_id, failed_before, passage)
 
 
 def total_usage(replies: Sequence[CachedReply | Attempt]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class ProseWriter(ModelWriter):
         """Make one attempt, and yield it unless it only repeats the last at no cost."""
         attempt, last = await self._attempt(client, task), task.earlier[-1] if task.earlier else None
         is_repeat = last and (last.status, last.error) == (attempt.status, attempt.error)
-        if not is_repeat or client.journal.bought_for(attempt.generation_id):
+        if not is_repeat or client.cache.replies_for(attempt.generation_id):
             yield attempt
 
     def estimate(self, config: Config) -> tuple[Usage, Usage]:

@@ -7,7 +7,7 @@ from typing import Any
 from narrative_assets.llm.errors import FatalError
 from training.agent.games.interface import Game
 from training.agent.prompts import messages_for
-from training.agent.server import Server
+from training.agent.server import InferenceClient
 from training.agent.settings import PolicySettings
 from training.agent.turns import Alternative, Situation
 
@@ -15,7 +15,7 @@ _TOP_TOKENS = 5
 
 
 class EndpointPolicy:
-    def __init__(self, server: Server, settings: PolicySettings) -> None:
+    def __init__(self, server: InferenceClient, settings: PolicySettings) -> None:
         self._server, self._settings = server, settings
 
     def begin(self, game: Game) -> None: ...

@@ -6,13 +6,13 @@ from statistics import fmean
 from typing import Any
 
 from narrative_assets.llm.errors import FatalError
-from training.agent.server import Server
+from training.agent.server import InferenceClient
 
 
 class EndpointScorer:
     """Batched, all prompts go in one request, where the server's own cache can share their prefix."""
 
-    def __init__(self, server: Server, batched: bool) -> None:
+    def __init__(self, server: InferenceClient, batched: bool) -> None:
         self.name, self._server, self._batched = f"{server.url} {server.model}", server, batched
 
     def perplexities(self, prefix: str, middles: Sequence[str], outcome: str) -> list[float]:
