@@ -17,16 +17,15 @@ from msgspec.structs import replace
 
 from narrative_assets.store.table_store import TableStore
 from training import language_models
-from training.agent import assembly
-from training.agent.games.arcade import arcade
+from training.agent import factory
+from training.agent.games.envs import load_envs
+from training.agent.memory import TextIndex
 from training.agent.policies.local import LocalPolicy
-from training.agent.prompts import described
 from training.agent.scoring.model_scorer import ModelScorer
-from training.agent.scoring.vrcli import framed, improvements
+from training.agent.scoring.vrcli import improvements, scorer_inputs
 from training.agent.settings import PRESETS, Games
-from training.agent.turns import Turn
-from training.agent.vectors import TextIndex
-from training.devices import set_up
+from training.agent.turns import Turn, format_situation
+from training.state import set_up
 
 SPEED_BAR, AGREEMENT_BAR, RANKING_BAR = 3.0, 0.001, 0.8
 STEPS, TIMED_STEPS, ALTERNATIVES, MEMORIES = 40, 2, 8, 20_000
@@ -59,15 +58,15 @@ def real_steps() -> list[tuple[Turn, list[str]]]:
     games = Games(storyworld=0, simple=0, coin_collector=0, treasure_hunter=0, held_out_games=3)
     settings, steps = replace(PRESETS["cpu"], games=games), []
     with tempfile.TemporaryDirectory() as folder:
-        for game in arcade(TableStore.create(Path(folder)), games, held_out=True)["cooking"]["easy"]:
-            turns = assembly.baselines(settings)["oracle"].play(game, training=False).turns
+        for game in load_envs(TableStore.create(Path(folder)), games, held_out=True)["cooking"]["easy"]:
+            turns = factory.baselines(settings)["oracle"].play(game, training=False).turns
             said = dict.fromkeys(prediction(turn.command) for turn in turns)
             steps += [(turn, [each for each in said if each != prediction(turn.command)]) for turn in turns]
     return random.sample(steps, STEPS)
 
 
 def memory_speed(steps: list[tuple[Turn, list[str]]]) -> None:
-    words = sorted({word for turn, _ in steps for word in described(turn.situation).split()})
+    words = sorted({word for turn, _ in steps for word in format_situation(turn.situation).split()})
     topics = [random.sample(words, 20) for _ in range(300)]
     texts = [" ".join(random.sample(random.choice(topics), 10)) for _ in range(MEMORIES + 200)]
     found, times = [], []
@@ -88,9 +87,9 @@ def main() -> int:
     batched, plain = (ModelScorer(settings.policy.model, model, way) for way in (True, False))
 
     def scene(turn: Turn, predictions: list[str]) -> tuple[str, str, list[str], str]:
-        return described(turn.situation), turn.command, [prediction(turn.command), *predictions], turn.outcome
+        return format_situation(turn.situation), turn.command, [prediction(turn.command), *predictions], turn.outcome
 
-    asked = [framed(*scene(turn, (wrong * 2)[: ALTERNATIVES - 1])) for turn, wrong in steps[:TIMED_STEPS]]
+    asked = [scorer_inputs(*scene(turn, (wrong * 2)[: ALTERNATIVES - 1])) for turn, wrong in steps[:TIMED_STEPS]]
     batched.perplexities("Warm ", ["up"], ".")
     (quick, quick_time), (slow, slow_time) = (
         timed(lambda scorer=scorer: [value for each in asked for value in scorer.perplexities(*each)])

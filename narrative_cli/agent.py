@@ -32,8 +32,8 @@ def evaluate(
     import msgspec
 
     from narrative_assets.store.table_store import TableStore
-    from training.agent import assembly, benchmark
-    from training.agent.games.arcade import arcade, needs_textworld
+    from training.agent import evaluation, factory
+    from training.agent.games.envs import load_envs, needs_textworld
     from training.agent.settings import PRESETS, AgentSettings
     from training.checkpoints import find_checkpoint
     from training.lifecycle import require
@@ -45,20 +45,20 @@ def evaluate(
     found = find_checkpoint("agent", checkpoint, store) if policy == "trained" else None
     presets = {preset: msgspec.convert(found.metadata.config | {"device": "auto"}, AgentSettings)} if found else PRESETS
     settings = resolve(presets, preset, config, merged(map(assignment, changes or [])))
-    players = assembly.baselines(settings)
+    players = factory.baselines(settings)
     if policy == "none":
         require({"textworld": "textworld"} if needs_textworld(settings.games) else {})
     else:
-        require(assembly.needs(settings))
-        from training.devices import set_up
+        require(factory.needs(settings))
+        from training.state import set_up
 
         set_up(settings)
-        players[policy] = assembly.trained(settings, found.path) if found else assembly.Agent(settings).player
-    standings = benchmark.standings(players, arcade(store, settings.games, held_out=True))
+        players[policy] = factory.trained(settings, found.path) if found else factory.Agent(settings).player
+    results = evaluation.evaluate_policies(players, load_envs(store, settings.games, held_out=True))
     if as_json:
-        say_json({"standings": [each._asdict() for each in standings]})
+        say_json({"standings": [each._asdict() for each in results]})
     else:
-        say_results({"held-out games": benchmark.sheet(standings)})
+        say_results({"held-out games": evaluation.results_table(results)})
 
 
 @commands.command()
@@ -72,7 +72,8 @@ def ablate(
 ) -> None:
     """Train with each improvement switched off in turn, and print the held-out score. It keeps no checkpoint."""
     from narrative_assets.store.table_store import TableStore
-    from training.agent.assembly import needs
+    from training.agent import evaluation
+    from training.agent.factory import needs
     from training.agent.settings import PRESETS, Improvements
     from training.lifecycle import require
     from training.settings import assignment, merged, resolve
@@ -82,13 +83,11 @@ def ablate(
         raise NarrativeError(f"There is no improvement {unknown[0]}. Choose from {', '.join(known)}.")
     settings = resolve(PRESETS, preset, config, merged(map(assignment, changes or [])))
     require(needs(settings))
-    from training.agent import ablation
-
     found = []
-    for trial in ablation.trials(TableStore.open(), settings, names or known, seeds):
+    for trial in evaluation.ablate(TableStore.open(), settings, names or known, seeds):
         note(f"without {trial.without}: {', '.join(f'{score:.3f}' for score in trial.scores)}")
         found.append(trial)
     if as_json:
         say_json({"trials": [each._asdict() for each in found]})
     else:
-        say_results({"held-out games": ablation.sheet(found)})
+        say_results({"held-out games": evaluation.ablation_table(found)})

@@ -62,24 +62,24 @@ def compare(
     found, model = _loaded(checkpoint)
     import msgspec
 
-    from training.shakespeare.comparison import beside_baselines, trained_controls
-    from training.shakespeare.examination import sheet
-    from training.shakespeare.material import Material
+    from training.shakespeare.baselines import compare_with_baselines, trained_controls
+    from training.shakespeare.dataset import Dataset
+    from training.shakespeare.evaluation import results_table
     from training.shakespeare.settings import ShakespeareSettings
 
     settings = msgspec.convert(found.metadata.config | {"device": "auto", "threads": 0}, ShakespeareSettings)
-    material = Material.of(found.path.parent, settings, model.network.read.weight.device)
-    if material.alphabet != model.alphabet:
+    dataset = Dataset.of(found.path.parent, settings, model.network.read.weight.device)
+    if dataset.alphabet != model.alphabet:
         raise NarrativeError(f"The text in {found.path.parent} is not the one that this checkpoint was trained on.")
-    figures = beside_baselines(model, material)
-    for name, own in trained_controls(settings, material, steps) if steps else ():
+    metrics = compare_with_baselines(model, dataset)
+    for name, own in trained_controls(settings, dataset, steps) if steps else ():
         note(f"trained: {name}")
-        figures[name] = own
-    figures["the held-out text"] = material.examination.of_words([material.held_out])
+        metrics[name] = own
+    metrics["the held-out text"] = dataset.evaluator.word_metrics([dataset.held_out])
     if as_json:
-        say_json(figures)
+        say_json(metrics)
     else:
-        say_results({"held-out text": sheet(figures)})
+        say_results({"held-out text": results_table(metrics)})
 
 
 def _loaded(path: Path | None) -> tuple["Checkpoint", "CharacterModel"]:
@@ -88,7 +88,7 @@ def _loaded(path: Path | None) -> tuple["Checkpoint", "CharacterModel"]:
 
     found = find_checkpoint("shakespeare", path)
     require({"torch": "train", "safetensors": "train"})
-    from training.devices import choose_device
     from training.shakespeare.model import CharacterModel
+    from training.state import choose_device
 
     return found, CharacterModel.load(found.path, choose_device())

@@ -20,11 +20,11 @@ __all__ = ["SweepWeaveTaskset"]
 _JUDGE = ThreadPoolExecutor(1)
 
 
-class Commission(vf.TaskData):
+class StoryworldTaskData(vf.TaskData):
     brief: dict[str, Any]
 
 
-class StoryworldTask(vf.Task[Commission]):
+class StoryworldTask(vf.Task[StoryworldTaskData]):
     @vf.reward(weight=1.0)
     async def storyworld(self, trace: vf.Trace) -> float:
         """From 0 to 6. Its parts are recorded as metrics."""
@@ -49,4 +49,6 @@ class SweepWeaveTaskset(vf.Taskset[StoryworldTask, SweepWeaveConfig]):
         own = SweepWeaveConfig.model_fields.keys() - vf.TasksetConfig.model_fields.keys()
         for row in training_prompts(**self.config.model_dump(include=own)):
             system, user = (message["content"] for message in row["prompt"])
-            yield StoryworldTask(Commission(system_prompt=system, prompt=user, brief=row["brief"]), self.config.task)
+            yield StoryworldTask(
+                StoryworldTaskData(system_prompt=system, prompt=user, brief=row["brief"]), self.config.task
+            )

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,9 +15,12 @@ from narrative_assets.store.table_store import TableStore
 
 FORMAT_VERSION = 1
 METADATA_FILE = "checkpoint.json"
+T = TypeVar("T")
 
 
 class Metadata(Struct, frozen=True):
+    """The contents of checkpoint.json."""
+
     format_version: int
     job: str
     run_id: str
@@ -33,15 +36,19 @@ class Metadata(Struct, frozen=True):
 
 
 class Checkpoint(Struct, frozen=True):
+    """A checkpoint's folder and its metadata."""
+
     path: Path
     metadata: Metadata
 
     @property
     def step(self) -> int:
+        """The training step at which it was saved."""
         return self.metadata.step
 
 
 def read_checkpoint(path: Path, job: str | None = None) -> Checkpoint:
+    """Read the checkpoint at `path`. With `job`, refuse one that another trainer wrote."""
     try:
         text = (path / METADATA_FILE).read_bytes()
         if msgspec.json.decode(text, type=_Versioned).format_version > FORMAT_VERSION:
@@ -56,15 +63,23 @@ def read_checkpoint(path: Path, job: str | None = None) -> Checkpoint:
     return Checkpoint(path, metadata)
 
 
+def read_json(path: Path, kind: type[T], remedy: str) -> T:
+    """Decode one of a run's JSON files. The error for a missing or damaged one ends with `remedy`."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, msgspec.MsgspecError) as error:
+        raise NarrativeError(f"Cannot read {path} ({error}). {remedy}") from None
+
+
 def latest_of_each_stage(run_folder: Path) -> list[Checkpoint]:
-    """In the order in which they were written."""
+    """Return the newest checkpoint of each of a run's stages, in the order in which they were written."""
     found = [read_checkpoint(file.parent) for file in run_folder.glob(f"[!.]*/{METADATA_FILE}")]
     latest = {each.metadata.stage: each for each in sorted(found, key=lambda each: each.step)}
     return sorted(latest.values(), key=lambda each: each.metadata.seconds)
 
 
 def find_checkpoint(job: str, path: Path | None = None, store: TableStore | None = None) -> Checkpoint:
-    """The one at `path`, or else the result of the store's newest finished run of that job."""
+    """Return the checkpoint at `path`, or else the result of the store's newest finished run of that job."""
     if path is not None:
         return read_checkpoint(path.expanduser(), job)
     with (store or TableStore.open()).connect() as connection:
@@ -76,8 +91,8 @@ def find_checkpoint(job: str, path: Path | None = None, store: TableStore | None
 
 
 @contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """A hidden folder that takes the name `path` if the block succeeds."""
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Write a folder atomically: yield a hidden one, which takes the name `path` if the block succeeds."""
     temporary = path.with_name(f".{path.name}.tmp")
     try:
         shutil.rmtree(temporary, ignore_errors=True)
@@ -95,7 +110,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
 
 
 def discard(path: Path) -> None:
-    """It is hidden first, so that nobody finds half of it."""
+    """Delete a folder. It is hidden first, so that nobody finds half of it."""
     if path.exists():
         hidden = path.with_name(f".{path.name}.old")
         shutil.rmtree(hidden, ignore_errors=True)

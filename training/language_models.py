@@ -14,7 +14,7 @@ transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-cal
 
 
 def load(name: str, device: torch.device) -> Model:
-    """A folder with an adapter brings its base model. The weights stay on the CPU, in the type that suits `device`."""
+    """Load a model, or an adapter with its base. The weights stay on the CPU, in the type that suits `device`."""
     folder, dtype = Path(name).expanduser(), "auto" if in_bfloat16(device) else torch.float32
     # An adapter records this name, and must find its base from any folder.
     place = str(folder.resolve()) if folder.is_dir() else name
@@ -31,7 +31,7 @@ def load(name: str, device: torch.device) -> Model:
 
 
 def with_lora(model: Model, rank: int, alpha: int) -> Model:
-    """A model that has an adapter keeps it."""
+    """Add a LoRA adapter to a model, unless it has one."""
     if isinstance(model.network, peft.PeftModel):
         return model
     lora = peft.LoraConfig(r=rank, lora_alpha=alpha, target_modules="all-linear", task_type="CAUSAL_LM")
@@ -39,4 +39,5 @@ def with_lora(model: Model, rank: int, alpha: int) -> Model:
 
 
 def in_bfloat16(device: torch.device) -> bool:
+    """Tell whether training on this device uses bfloat16."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported()

@@ -13,20 +13,20 @@ import msgspec
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.table_store import TableStore
 from training.checkpoints import Checkpoint, latest_of_each_stage
-from training.runs import RECORD_FILE, Observer, Record, Results, Run, read_record, run_folder
-from training.settings import CIRCUMSTANCES, S
+from training.runs import RECORD_FILE, Observer, Results, Run, RunRecord, read_record, run_folder
+from training.settings import RUNTIME_SETTINGS, S
 from training.trainer import Trainer
 
 
 def require(needs: Mapping[str, str]) -> None:
-    """`needs` maps each module to the extra that has it."""
+    """Fail if a module is not installed. `needs` maps each module to the extra that has it."""
     for module, extra in needs.items():
         if importlib.util.find_spec(module) is None:
             raise NarrativeError(f"This needs {module}. In the project's folder: pip install '.[{extra}]'")
 
 
-def start(store: TableStore, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> Record:
-    """The newest unfinished run with these settings, or else a new one. `restart` always makes a new one."""
+def start(store: TableStore, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> RunRecord:
+    """Resume the newest unfinished run with these settings, or start one. `restart` always starts a new one."""
     require(dict(trainer.needs(settings)) | ({"wandb": "wandb"} if settings.wandb_project else {}))
     config = msgspec.json.decode(msgspec.json.encode(settings))
     with store.lock("training"):
@@ -34,11 +34,15 @@ def start(store: TableStore, trainer: Trainer[S], settings: S, preset: str, rest
         earlier = (read_record(file.parent) for file in ([] if restart else files))
         name = f"{trainer.name}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         record = next(
-            (each for each in earlier if not each.finished and _essence(each.config) == _essence(config)),
-            Record(trainer.name, name, preset, config),
+            (
+                each
+                for each in earlier
+                if not each.finished and _without_runtime_settings(each.config) == _without_runtime_settings(config)
+            ),
+            RunRecord(trainer.name, name, preset, config),
         )
         record.config = config
-        with _held(store, record.run_id):
+        with _locked(store, record.run_id):
             Run(store, record, settings).write_record()
     return record
 
@@ -50,7 +54,7 @@ def take_step(
     step: Callable[[Run[S]], Results],
     observer: Observer | None = None,
 ) -> Results:
-    """The step's results: the recorded ones, if it has been taken."""
+    """Run a step and return its results. A step that has already returned gives its recorded ones."""
     with _opened(store, trainer, run_id, observer) as run:
         if step.__name__ not in run.record.results:
             with run.recording():
@@ -59,7 +63,8 @@ def take_step(
         return run.record.results[step.__name__]
 
 
-def finish(store: TableStore, trainer: Trainer[S], run_id: str) -> tuple[Record, Checkpoint]:
+def finish(store: TableStore, trainer: Trainer[S], run_id: str) -> tuple[RunRecord, Checkpoint]:
+    """Mark the run as finished, and return its record and its last checkpoint."""
     with _opened(store, trainer, run_id) as run:
         result = latest_of_each_stage(run.folder)[-1]
         run.record.finished = True
@@ -71,13 +76,13 @@ def finish(store: TableStore, trainer: Trainer[S], run_id: str) -> tuple[Record,
 
 @contextmanager
 def _opened(store: TableStore, trainer: Trainer[S], run_id: str, observer: Observer | None = None) -> Iterator[Run[S]]:
-    with _held(store, run_id):
+    with _locked(store, run_id):
         record = read_record(run_folder(store, trainer.name, run_id))
         yield Run(store, record, msgspec.convert(record.config, trainer.settings), observer)
 
 
 @contextmanager
-def _held(store: TableStore, run_id: str) -> Iterator[None]:
+def _locked(store: TableStore, run_id: str) -> Iterator[None]:
     try:
         lock = store.lock(run_id).acquire(blocking=False)
     except filelock.Timeout:
@@ -86,5 +91,5 @@ def _held(store: TableStore, run_id: str) -> Iterator[None]:
         yield
 
 
-def _essence(config: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in config.items() if name not in CIRCUMSTANCES}
+def _without_runtime_settings(config: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in config.items() if name not in RUNTIME_SETTINGS}

@@ -20,7 +20,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 def about(description: str) -> Meta:
-    """What the Launchpad and `--show` say of a setting: `Annotated[Count, about("...")]`."""
+    """Describe a setting for the Launchpad and `--show`: `Annotated[Count, about("...")]`."""
     return Meta(description=description)
 
 
@@ -29,7 +29,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 
 class RunSettings(Section, frozen=True, kw_only=True):
-    """What every trainer has."""
+    """The settings that every trainer has."""
 
     seed: Annotated[Natural, about("Seeds the weights, the data's order and all sampling.")] = 0
     device: Annotated[str, about("`auto` takes an accelerator if there is one. Or `cpu`, `cuda:1`, `mps`.")] = "auto"
@@ -38,12 +38,13 @@ class RunSettings(Section, frozen=True, kw_only=True):
 
 
 # These say where a run happens, not what it learns, so a run may be resumed with others.
-CIRCUMSTANCES = frozenset({"device", "threads", "wandb_project"})
+RUNTIME_SETTINGS = frozenset({"device", "threads", "wandb_project"})
 
 S = TypeVar("S", bound=RunSettings)
 
 
 def resolve(presets: Mapping[str, S], preset: str, file: Path | None, changes: Mapping[str, Any]) -> S:
+    """Return a preset's settings, overridden by the TOML file and then by `changes`."""
     if preset not in presets:
         raise NarrativeError(f"There is no preset {preset}. Choose {', '.join(presets)}.")
     layers = [msgspec.to_builtins(presets[preset]), _read(file) if file else {}, changes]
@@ -54,7 +55,7 @@ def resolve(presets: Mapping[str, S], preset: str, file: Path | None, changes: M
 
 
 def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Later layers win, key by key, in nested tables too."""
+    """Merge nested tables key by key. Later layers win."""
     whole: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
@@ -64,7 +65,7 @@ def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def assignment(text: str) -> dict[str, Any]:
-    """`a.b=1` as nested tables. The value is TOML, where a string needs no quotes."""
+    """Parse `a.b=1` into nested tables. The value is TOML, where a string needs no quotes."""
     key, equals, written = (part.strip() for part in text.partition("="))
     if not equals or not key:
         raise NarrativeError(f"Write a setting as NAME=VALUE, such as seed=1, not {text}.")
@@ -78,7 +79,7 @@ def assignment(text: str) -> dict[str, Any]:
 
 
 def as_toml(settings: RunSettings) -> str:
-    """A file for `--config`, with what each setting means above it."""
+    """Format settings as a file for `--config`, with each setting's description above it."""
 
     def filled(table: Any, section: Section) -> Any:
         fields: Any = inspect.type_info(type(section))
@@ -96,7 +97,7 @@ def as_toml(settings: RunSettings) -> str:
 
 
 def described(kind: inspect.Type) -> str | None:
-    """What `about` said of a field of this type."""
+    """Return the description that `about` gave a field of this type."""
     return (kind.extra_json_schema or {}).get("description") if isinstance(kind, inspect.Metadata) else None
 
 

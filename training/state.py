@@ -1,4 +1,4 @@
-"""Optimizer state, random state and whatever else a loop needs to go on, saved without pickle."""
+"""The state of torch: its device and seed, and what a loop needs to resume, saved without pickle."""
 
 import json
 import random
@@ -11,12 +11,38 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from narrative_assets.errors import NarrativeError
+from training.settings import RunSettings
 
 STATE_FILE = "state.safetensors"
 
 
+def choose_device(name: str = "auto") -> torch.device:
+    """Return the device of that name. `auto` is the accelerator if there is one, or else the CPU."""
+    present = torch.accelerator.current_accelerator(check_available=True)
+    if name == "auto":
+        return present or torch.device("cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise NarrativeError(f"There is no device called {name}. Try auto, cpu or cuda.") from None
+    missing = present is None or device.type != present.type or (device.index or 0) >= torch.accelerator.device_count()
+    if device.type != "cpu" and missing:
+        raise NarrativeError(f"This machine has no {name} device. Set device to auto or cpu.")
+    return device
+
+
+def set_up(settings: RunSettings) -> torch.device:
+    """Apply the run's threads and seed, and choose its device."""
+    if settings.threads:
+        torch.set_num_threads(settings.threads)
+    random.seed(settings.seed)
+    np.random.seed(settings.seed)
+    torch.manual_seed(settings.seed)
+    return choose_device(settings.device)
+
+
 def save_state(path: Path, state: Any) -> None:
-    """`state` is any nest of dicts, lists, tuples, tensors, numpy arrays and JSON's scalars."""
+    """Save any nest of dicts, lists, tuples, tensors, numpy arrays and JSON's scalars as safetensors."""
     tensors: dict[str, torch.Tensor] = {}
 
     def packed(value: Any) -> Any:
@@ -40,6 +66,7 @@ def save_state(path: Path, state: Any) -> None:
 
 
 def load_state(path: Path) -> Any:
+    """Read what `save_state` wrote."""
     try:
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
@@ -64,6 +91,7 @@ def load_state(path: Path) -> Any:
 
 
 def load_weights(network: torch.nn.Module, path: Path) -> None:
+    """Load a safetensors file into the network."""
     try:
         network.load_state_dict(load_file(path))
     except (OSError, SafetensorError, RuntimeError) as error:
@@ -71,14 +99,15 @@ def load_weights(network: torch.nn.Module, path: Path) -> None:
 
 
 def random_state(device: torch.device) -> dict[str, Any]:
-    """The state of the global generators. A loop saves those that it made itself beside it."""
+    """Return the state of the global random generators. A loop saves those that it made itself beside it."""
     state = {"python": random.getstate(), "numpy": np.random.get_state(), "cpu": torch.get_rng_state()}
-    return (
-        state if device.type == "cpu" else state | {device.type: torch.get_device_module(device).get_rng_state(device)}
-    )
+    if device.type != "cpu":
+        state[device.type] = torch.get_device_module(device).get_rng_state(device)
+    return state
 
 
 def restore_random_state(state: dict[str, Any], device: torch.device) -> None:
+    """Set the global random generators to what `random_state` returned."""
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])
     torch.set_rng_state(state["cpu"])

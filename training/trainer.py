@@ -10,7 +10,7 @@ from training.settings import S
 
 @dataclass(frozen=True)
 class Trainer(Generic[S]):
-    """A step's name and docstring are its op's. It imports torch in its body, so that declarations load without it.
+    """Declares a trainer. A step's name and docstring are its op's, and it imports torch only in its body.
 
     A step that has returned is not run again. One that was cut short is, and picks up with `Run.resume`.
     The last checkpoint that the steps save is the run's result. `needs` maps each module to the extra that has it.
@@ -25,10 +25,12 @@ class Trainer(Generic[S]):
 
     @property
     def asset(self) -> str:
+        """The name of the Dagster asset for its checkpoint."""
         return f"{self.name}_checkpoint"
 
     @property
     def job(self) -> str:
+        """The name of its Dagster job."""
         return f"train_{self.name}"
 
 

@@ -3,9 +3,8 @@
 from msgspec.structs import replace
 
 from training.agent.games.interface import View
-from training.agent.replies import Reply, written
 from training.agent.settings import PRESETS
-from training.agent.turns import Alternative
+from training.agent.turns import Action, Alternative, format_action
 from training.settings import assignment, merged, resolve
 
 
@@ -14,7 +13,7 @@ def settings(*changes):
 
 
 def says(command, expected="Something happens.", entropies=(0.5,)):
-    return Alternative.of(written(Reply("Hm.", "A note.", command, expected)), entropies)
+    return Alternative.of(format_action(Action("Hm.", "A note.", command, expected)), entropies)
 
 
 class Corridor:

@@ -8,7 +8,7 @@ import pytest
 from narrative_assets.errors import NarrativeError
 from tests.agent.conftest import Corridor, says, settings
 from tests.models import provider
-from training.agent.assembly import Agent
+from training.agent.factory import Agent
 from training.agent.scoring.endpoint_scorer import EndpointScorer
 
 
@@ -67,7 +67,7 @@ def test_a_turn_without_answers_falls_back_and_a_dead_server_stops_the_run(play)
         return answer() if "Your last commands" in body["messages"][1]["content"] else provider.fails(503)
 
     episode = play(down_at_first)
-    assert (episode.turns[0].command, episode.turns[0].teaches, episode.won) == ("look", False, True)
+    assert (episode.turns[0].command, episode.turns[0].has_gradient, episode.won) == ("look", False, True)
     with pytest.raises(NarrativeError, match="does not answer"):
         play(lambda *_: provider.fails(503))
 

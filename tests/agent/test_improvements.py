@@ -6,14 +6,12 @@ import pytest
 
 from narrative_assets.store.table_store import TableStore
 from tests.agent.conftest import Corridor, Scripted, says, settings
-from training.agent import assembly, benchmark
-from training.agent.games.arcade import arcade
+from training.agent import evaluation, factory
+from training.agent.games.envs import load_envs
 from training.agent.games.interface import IMPOSSIBLE
-from training.agent.prompts import described
-from training.agent.replay import Replay
-from training.agent.tasks import Tasks
-from training.agent.turns import Episode, Turn
-from training.agent.vectors import FEWEST_FOR_IVF, TextIndex
+from training.agent.memory import FEWEST_FOR_IVF, TextIndex
+from training.agent.train_loop import ReplayBuffer, TaskSampler
+from training.agent.turns import Episode, Turn, format_situation
 
 
 @pytest.mark.parametrize("may_partition", [True, False])
@@ -29,11 +27,11 @@ def test_memory_moves_from_flat_to_ivf_and_forgets_nothing(may_partition):
 
 @pytest.mark.parametrize("layered", [True, False])
 def test_notes_end_with_their_episode_while_facts_and_habits_last(layered):
-    player = assembly._player(
+    player = factory._player(
         settings(f"improvements.hierarchical_memory={str(layered).lower()}"), Scripted(says("go on"))
     )
     first, second = (player.play(Corridor(), training=True).turns for _ in range(2))
-    assert "A door opens on room 1." in described(first[2].situation)
+    assert "A door opens on room 1." in format_situation(first[2].situation)
     recalled = second[0].situation.recalled
     assert bool(recalled.notes) != layered
     assert (recalled.facts, recalled.habits) == (
@@ -44,7 +42,7 @@ def test_notes_end_with_their_episode_while_facts_and_habits_last(layered):
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_timings_cover_each_part_of_a_turn(enabled):
-    player = assembly._player(settings(f"improvements.timings={str(enabled).lower()}"), Scripted(says("go on")))
+    player = factory._player(settings(f"improvements.timings={str(enabled).lower()}"), Scripted(says("go on")))
     player.play(Corridor(), training=True)
     assert ({"seconds/recall", "seconds/propose", "longest/game"} <= player.timings.taken().keys()) == enabled
     assert player.timings.taken() == {}
@@ -52,7 +50,7 @@ def test_timings_cover_each_part_of_a_turn(enabled):
 
 def test_replay_favours_surprises_and_its_weights_undo_that():
     random.seed(0)
-    replay = Replay(10)
+    replay = ReplayBuffer(10)
     replay.add([Turn(None, [], 0, "", "", reward, surprise=reward) for reward in [5.0] * 3 + [0.01] * 9 + [1.0]])
     turns, weights = replay.draw(5000, share_done=1)
     rewards = [turn.reward for turn in turns]
@@ -63,7 +61,7 @@ def test_replay_favours_surprises_and_its_weights_undo_that():
 def tasks(*changes):
     random.seed(0)
     games = {kind: {level: [Corridor(kind, level)] for level in ("easy", "hard")} for kind in ("storyworld", "cooking")}
-    return Tasks(games, settings("games={storyworld=1, cooking=1}", *changes))
+    return TaskSampler(games, settings("games={storyworld=1, cooking=1}", *changes))
 
 
 def record(chooser, kind, level, won):
@@ -96,9 +94,9 @@ def test_a_kind_that_is_lost_is_played_more(weighted, ratio):
 
 def test_storyworlds_are_a_benchmark_that_the_oracle_always_wins(built):
     store, own = TableStore.open(built.home), settings("games.training_worlds=99")
-    training, held_out = (benchmark.suites(arcade(store, own.games, out))["storyworld"] for out in (False, True))
+    training, held_out = (evaluation.suites(load_envs(store, own.games, out))["storyworld"] for out in (False, True))
     assert not {game.family for game in training} & {game.family for game in held_out}
-    chance, oracle = benchmark.standings(assembly.baselines(own), arcade(store, own.games, held_out=True))
+    chance, oracle = evaluation.evaluate_policies(factory.baselines(own), load_envs(store, own.games, held_out=True))
     assert (oracle.won, chance.won < 0.7, oracle.over_random[1] > 0) == (1, True, True)
     view = training[0].reset()
     assert view.goal.startswith("Reach the ending")

@@ -5,23 +5,22 @@ from narrative_assets.store.table_store import TableStore
 from tests.agent.conftest import Corridor, settings
 from tests.models.llama import MODEL, llama_server
 from tests.training.conftest import killed_at, same_weights, train
-from training.agent import assembly
-from training.agent.games.arcade import arcade
-from training.agent.games.challenges import LEVELS, built_game
+from training.agent import factory
+from training.agent.games.envs import load_envs
 from training.agent.games.interface import IMPOSSIBLE
-from training.agent.games.text_world import TextWorldGame
-from training.agent.schooling import School
+from training.agent.games.text_world import LEVELS, TextWorldGame, build_game
+from training.agent.train_loop import TrainLoop
 
 pytestmark = pytest.mark.real
 
 
 @pytest.mark.parametrize("kind", LEVELS)
 def test_a_challenge_is_built_once_and_its_walkthrough_wins(kind, tmp_path):
-    path = built_game(tmp_path, kind, "easy", "test", 0)
+    path = build_game(tmp_path, kind, "easy", "test", 0)
     built = path.stat().st_mtime_ns
-    game = TextWorldGame(built_game(tmp_path, kind, "easy", "test", 0), kind, "easy")
+    game = TextWorldGame(build_game(tmp_path, kind, "easy", "test", 0), kind, "easy")
     assert path.stat().st_mtime_ns == built
-    episode = assembly.baselines(settings())["oracle"].play(game, training=False)
+    episode = factory.baselines(settings())["oracle"].play(game, training=False)
     assert (episode.won, episode.score) == (True, 1)
     game.reset()
     assert game.step("save").feedback == IMPOSSIBLE
@@ -29,14 +28,14 @@ def test_a_challenge_is_built_once_and_its_walkthrough_wins(kind, tmp_path):
 
 @pytest.mark.parametrize("replay", ["true", "false"])
 def test_the_small_policy_learns_through_the_loop(replay):
-    from training.devices import set_up
+    from training.state import set_up
 
     set_up(own := settings("learning.steps=25", "games.max_turns=6", "threads=1", f"improvements.replay={replay}"))
-    school = School(own, assembly.Agent(own), {"storyworld": {"easy": [Corridor()]}})
-    figures = [school.step()[1] for _ in range(25)]
-    assert figures[0]["score"] < 0.6
-    assert [turn.command for turn in school.agent.player.play(Corridor(), training=False).turns] == ["go on"] * 3
-    assert bool(school.replay.turns) == (replay == "true")
+    loop = TrainLoop(own, factory.Agent(own), {"storyworld": {"easy": [Corridor()]}})
+    metrics = [loop.step()[1] for _ in range(25)]
+    assert metrics[0]["score"] < 0.6
+    assert [turn.command for turn in loop.agent.player.play(Corridor(), training=False).turns] == ["go on"] * 3
+    assert bool(loop.replay.turns) == (replay == "true")
 
 
 def test_a_killed_run_resumes_exactly_and_records_each_episode_once(copied, built, tmp_path):
@@ -59,13 +58,13 @@ def test_a_killed_run_resumes_exactly_and_records_each_episode_once(copied, buil
 
 def test_smollm_plays_scores_in_one_pass_and_takes_a_lora_update(tmp_path):
     from training.agent.scoring.model_scorer import ModelScorer
-    from training.agent.scoring.vrcli import framed, improvements
-    from training.devices import set_up
+    from training.agent.scoring.vrcli import improvements, scorer_inputs
+    from training.state import set_up
 
     changes = ("policy={kind='local', lora_rank=4}", "rewards={scorer='local', continuous=true}", "games.max_turns=1")
     set_up(own := settings(*changes, "learning={episodes=1, group_size=3, lora_learning_rate=1e-3}"))
-    agent = assembly.Agent(own)
-    asked = framed(
+    agent = factory.Agent(own)
+    asked = scorer_inputs(
         "You are in a cellar. A lamp is here.",
         "take lamp",
         ["I pick up the lamp.", "A troll eats me alive."],
@@ -75,12 +74,12 @@ def test_smollm_plays_scores_in_one_pass_and_takes_a_lora_update(tmp_path):
     assert batched == pytest.approx(plain, rel=1e-3)
     assert batched[1] < min(batched[0], batched[2])
 
-    [episode], figures = School(own, agent, {"storyworld": {"easy": [Corridor()]}}).step()
+    [episode], metrics = TrainLoop(own, agent, {"storyworld": {"easy": [Corridor()]}}).step()
     assert all(each.reply and each.reply.command in ("go on", "jump", "look") for each in episode.turns[0].alternatives)
-    assert figures["gradient_norm"] > 0
+    assert metrics["gradient_norm"] > 0
     assert ModelScorer(MODEL, agent._model, True).perplexities(*asked) == pytest.approx(batched), "the judge is frozen"
     agent.save(tmp_path)
-    adapter = assembly.Agent(own, tmp_path)._model.network
+    adapter = factory.Agent(own, tmp_path)._model.network
     assert any(weight.any() for name, weight in adapter.named_parameters() if "lora_B" in name)
     assert improvements(agent.scorer, "", "look", ["x"], "") == [0]
 
@@ -93,8 +92,8 @@ def test_llama_server_proposes_with_log_probabilities_and_its_lack_of_echo_is_na
             "games.max_turns=1",
             "learning.group_size=2",
         )
-        game = arcade(TableStore.open(built.home), own.games, held_out=True)["storyworld"]["likely"][0]
-        [turn] = assembly.Agent(own).player.play(game, training=False).turns
+        game = load_envs(TableStore.open(built.home), own.games, held_out=True)["storyworld"]["likely"][0]
+        [turn] = factory.Agent(own).player.play(game, training=False).turns
         assert [each.entropy > 0 for each in turn.alternatives] == [True, True]
         with pytest.raises(NarrativeError, match="gives no log-probabilities of a prompt"):
-            assembly.Agent(own).scorer.perplexities("You open ", ["the "], "door.")
+            factory.Agent(own).scorer.perplexities("You open ", ["the "], "door.")

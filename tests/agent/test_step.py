@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.agent.conftest import Corridor, Scripted, says, settings
-from training.agent.assembly import _player
-from training.agent.replies import MalformedError, Reply, parse, written
-from training.agent.scoring.credit import Credit
+from training.agent.factory import _player
+from training.agent.rollout import Selector
+from training.agent.scoring.credit import CreditAssigner
 from training.agent.scoring.vrcli import CachedScorer, WordScorer, improvements, vrcli_reward
-from training.agent.selection import Selector
-from training.agent.turns import Alternative, Turn
+from training.agent.turns import Action, Alternative, MalformedError, Turn, format_action, parse
 
-GOOD = written(Reply("Why not.", "The key is red.", "take key", "I hold it."))
+GOOD = format_action(Action("Why not.", "The key is red.", "take key", "I hold it."))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +40,7 @@ def test_the_parser_is_strict(text):
 
 @given(st.text(min_size=1).map(lambda text: f"<think>{text}</tool_call>"))
 def test_any_command_survives_being_written_and_parsed(command):
-    assert parse(written(Reply(command, command, command, command))).command == command
+    assert parse(format_action(Action(command, command, command, command))).command == command
 
 
 def test_confidence_falls_with_entropy_and_with_its_variance():
@@ -80,7 +79,7 @@ def test_the_threshold_moves_to_where_confidence_stops_paying_and_is_used(adapti
 def played(*group, changes=(), credit=None):
     own = settings("improvements.curiosity=false", "games.max_turns=5", *changes)
     episode = _player(own, Scripted(*group)).play(Corridor(), training=False)
-    (credit or Credit(own, WordScorer())).assign(episode)
+    (credit or CreditAssigner(own, WordScorer())).assign(episode)
     return episode
 
 
@@ -97,7 +96,7 @@ def test_the_executed_and_its_duplicates_get_the_discounted_reward_and_beat_the_
 
 
 def test_a_command_that_disappoints_loses_to_the_untried():
-    credit = Credit(settings("improvements.curiosity=false"), WordScorer())
+    credit = CreditAssigner(settings("improvements.curiosity=false"), WordScorer())
     for _ in range(5):
         played(says("go on"), credit=credit)
     tried, untried = played(says("jump", entropies=[0]), says("go on"), credit=credit).turns[0].alternatives
@@ -106,11 +105,11 @@ def test_a_command_that_disappoints_loses_to_the_untried():
 
 def test_a_fallback_keeps_the_episode_going_and_teaches_nothing():
     episode = played(Alternative.of("junk", [0.1]), Alternative.of("more", [0.9]))
-    assert [(turn.command, turn.chosen, turn.teaches) for turn in episode.turns] == [("look", None, False)] * 5
+    assert [(turn.command, turn.chosen, turn.has_gradient) for turn in episode.turns] == [("look", None, False)] * 5
 
 
 def test_curiosity_pays_for_new_sights_and_not_for_wrong_predictions():
-    credit = Credit(settings("rewards.curiosity=0.2"), WordScorer())
+    credit = CreditAssigner(settings("rewards.curiosity=0.2"), WordScorer())
     first, again = (played(says("look", guess), credit=credit) for guess in ("Bare walls.", "Dragons!"))
     assert [turn.curiosity for turn in first.turns] == pytest.approx([0.2 * (1 - 0.8**2), 0, 0, 0, 0]), "two new words"
     assert again.turns[0].curiosity == pytest.approx(first.turns[0].curiosity / 2**0.5)

@@ -35,7 +35,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_undisturbed_one(narrative, tm
 def test_the_warm_start_takes_only_the_train_split(copied):
     from tests.training.conftest import smoke
     from training import lifecycle
-    from training.generator.examples import gather
+    from training.generator.examples import build_examples
     from training.runs import Run
     from training.trainers import TRAINERS
 
@@ -43,7 +43,7 @@ def test_the_warm_start_takes_only_the_train_split(copied):
         TableStore.open(copied.home),
         smoke("generator", "environment.max_encounters=30", "data.examples=99", "data.top_up=false"),
     )
-    found = gather(Run(store, lifecycle.start(store, TRAINERS["generator"], settings, "smoke"), settings))
+    found = build_examples(Run(store, lifecycle.start(store, TRAINERS["generator"], settings, "smoke"), settings))
     [(wanted,)] = copied.rows("SELECT count(*) FROM corpus JOIN splits USING (batch, world_id) WHERE split = 'train'")
     assert found.from_corpus == len(found.conversations) == wanted < 70
 
@@ -59,7 +59,7 @@ def test_only_a_checkpoint_that_beats_the_default_takes_its_place(home, monkeypa
     import polars as pl
 
     from narrative_assets.settings import WriterSettings
-    from training.generator import registry
+    from training.generator import evaluation
 
     store = TableStore.create(home)
     rows = store.read(EVALUATIONS, evaluate(store, WriterSettings(), 20, 1))
@@ -67,10 +67,10 @@ def test_only_a_checkpoint_that_beats_the_default_takes_its_place(home, monkeypa
     for name, change in {"first": 0.0, "lucky": noise, "worse": -0.5, "better": 0.1}.items():
         store.write(EVALUATIONS, name, rows.with_columns(reward=pl.col("reward") + change))
         (store.root / "run" / name).mkdir(parents=True)
-    monkeypatch.setattr(registry, "evaluation_of", lambda run, checkpoint: checkpoint.name)
+    monkeypatch.setattr(evaluation, "evaluate_checkpoint", lambda run, checkpoint: checkpoint.name)
     holders = []
     for name in ("first", "lucky", "worse", "better"):
-        registry._contest(SimpleNamespace(store=store), store.root / "run" / name)
+        evaluation._promote_if_better(SimpleNamespace(store=store), store.root / "run" / name)
         holders.append(default_generator(store).name)
     assert holders == ["first", "first", "first", "better"]
 
@@ -81,13 +81,13 @@ def test_collapse_would_show(samples):
     from narrative_assets.generation.configs import ConfigSpace
     from narrative_assets.settings import SpaceSettings
     from narrative_assets.storyworld.drafts.schema import draft_json
-    from training.generator.assessment import _Taught
+    from training.generator.evaluation import _TrainingTexts
 
     space = ConfigSpace(SpaceSettings())
     drafts = [draft_json(procedural.write_draft(space.config(0, n), 0, space.catalogue)) for n in range(3)]
-    copies = _Taught(drafts).collapse([na.load(drafts[0].encode())] * 4)
+    copies = _TrainingTexts(drafts).collapse([na.load(drafts[0].encode())] * 4)
     assert (copies["duplicate_text"], copies["copied_worlds"], copies["copied_passages"]) == (0.75, 1, 1)
-    assert max(_Taught(drafts).collapse([na.load(samples / "cistern.json")]).values()) < 0.1
+    assert max(_TrainingTexts(drafts).collapse([na.load(samples / "cistern.json")]).values()) < 0.1
 
 
 def test_nucleus_sampling_keeps_to_the_nucleus_and_its_odds():

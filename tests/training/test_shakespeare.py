@@ -49,9 +49,8 @@ def levels():
     """The five rewards of each character of a text, had the model written it."""
     import torch
 
-    from training.shakespeare.emergence import copy_of
-    from training.shakespeare.rewards import LEVELS, reward_levels
-    from training.shakespeare.statistics import Statistics
+    from training.shakespeare.evaluation import copy_of
+    from training.shakespeare.rewards import LEVELS, Statistics, reward_levels
 
     alphabet = Alphabet.of(PROSE)
     statistics = Statistics(PROSE, alphabet, torch.device("cpu"))
@@ -130,7 +129,7 @@ def test_writing_a_character_at_a_time_is_the_policy_that_is_trained():
 def swarm_of(*changes):
     import torch
 
-    from training.shakespeare.statistics import Statistics
+    from training.shakespeare.rewards import Statistics
     from training.shakespeare.swarm import Swarm
 
     torch.manual_seed(0)
@@ -142,22 +141,22 @@ def weights_after(steps, *changes):
     import torch
 
     swarm = swarm_of(*changes)
-    figures = [swarm.step() for _ in range(steps)][-1]
+    metrics = [swarm.step() for _ in range(steps)][-1]
     flat = [torch.nn.utils.parameters_to_vector(agent.network.parameters()).detach() for agent in swarm.agents]
-    return torch.stack(flat), figures
+    return torch.stack(flat), metrics
 
 
 @real
 def test_every_agent_trains_learns_from_the_elite_and_moves_toward_a_dominant_one():
     start = weights_after(1, "grpo.learning_rate=1e-12")[0]
-    apart, figures = weights_after(4, "swarm.dominance=99")
+    apart, metrics = weights_after(4, "swarm.dominance=99")
     assert (apart != start).any(1).all()
-    assert figures["swarm/buffer"] == 4 * 4 * 1, "a tenth of ten windows, from each agent at each step"
+    assert metrics["swarm/buffer"] == 4 * 4 * 1, "a tenth of ten windows, from each agent at each step"
     assert not apart.equal(weights_after(4, "swarm.dominance=99", "swarm.replayed=0")[0])
     near, shared = weights_after(4, "swarm.dominance=1")
     assert shared["swarm/times_shared"] == 4
     assert near.std(0).mean() < apart.std(0).mean() / 2
-    assert 0 <= shared["swarm/diversity"] < figures["swarm/diversity"]
+    assert 0 <= shared["swarm/diversity"] < metrics["swarm/diversity"]
 
 
 @real
@@ -184,13 +183,13 @@ def test_a_killed_run_resumes_exactly_and_its_checkpoint_serves_the_commands(nar
 
     assert len(narrative("shakespeare", "sample", "--length", 40).stdout) == 41
     assert narrative("shakespeare", "restore", stdin="héllo wörld").stdout[1::6] == "éö"
-    [figures] = narrative.json("shakespeare", "compare", "--steps", 1)
-    assert {name.split(" (")[0] for name in figures} >= {
+    [metrics] = narrative.json("shakespeare", "compare", "--steps", 1)
+    assert {name.split(" (")[0] for name in metrics} >= {
         "copying",
         "trigrams",
         "supervised",
         "no curriculum",
         "no swarm",
     }
-    assert figures["copying"]["all_positions"] == pytest.approx(0.7, abs=0.03)
-    assert figures["trigrams"]["all_positions"] > figures["copying"]["all_positions"]
+    assert metrics["copying"]["all_positions"] == pytest.approx(0.7, abs=0.03)
+    assert metrics["trigrams"]["all_positions"] > metrics["copying"]["all_positions"]

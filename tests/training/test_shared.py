@@ -149,10 +149,10 @@ def test_plain_ids_change_no_verdict():
     from narrative_assets.generation.configs import ConfigSpace
     from narrative_assets.settings import SpaceSettings
     from narrative_assets.storyworld.drafts.schema import draft_json
-    from training.generator.renaming import with_plain_ids
+    from training.generator.canonical_ids import with_canonical_ids
 
     space = ConfigSpace(SpaceSettings())
     for number in range(10):
         draft = procedural.write_draft(space.config(0, number), 0, space.catalogue)
-        assert with_plain_ids(draft).scenes[-1].id == "s1"
-        assert na.judge(draft_json(with_plain_ids(draft))).scores == na.judge(draft_json(draft)).scores
+        assert with_canonical_ids(draft).scenes[-1].id == "s1"
+        assert na.judge(draft_json(with_canonical_ids(draft))).scores == na.judge(draft_json(draft)).scores

@@ -9,6 +9,8 @@ from training.settings import Count, Natural, NonNegative, Positive, RunSettings
 
 
 class Games(Section, frozen=True, kw_only=True):
+    """Which games are played, and how many."""
+
     storyworld: Annotated[NonNegative, about("How often each kind of game is played. 0 leaves it out.")] = 0.63
     cooking: NonNegative = 0.25
     simple: NonNegative = 0.04
@@ -26,11 +28,14 @@ class Games(Section, frozen=True, kw_only=True):
 
     @property
     def weights(self) -> dict[str, float]:
+        """The weight of each kind of game that is played."""
         kinds = ("storyworld", "cooking", "simple", "coin_collector", "treasure_hunter")
         return {kind: getattr(self, kind) for kind in kinds if getattr(self, kind)}
 
 
 class PolicySettings(Section, frozen=True, kw_only=True):
+    """The policy, and its model or server."""
+
     kind: Annotated[Literal["small", "local", "endpoint"], about("`small`, `local` or `endpoint`.")] = "small"
     model: Annotated[str, about("The language model to train: a Hugging Face name or a folder.")] = (
         "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -50,6 +55,8 @@ class PolicySettings(Section, frozen=True, kw_only=True):
 
 
 class Rewards(Section, frozen=True, kw_only=True):
+    """The weights of the reward's parts, and VR-CLI's scorer."""
+
     vrcli: NonNegative = 0.3
     format: NonNegative = 0.1
     game: NonNegative = 0.6
@@ -63,6 +70,8 @@ class Rewards(Section, frozen=True, kw_only=True):
 
 
 class Learning(Section, frozen=True, kw_only=True):
+    """The training loop and the policy update."""
+
     steps: Annotated[Count, about("In a step the agent plays some episodes, and learns.")] = 400
     episodes: Annotated[Count, about("Episodes in a step.")] = 16
     group_size: Annotated[int, Meta(ge=2, le=256), about("Alternatives at each turn.")] = 8
@@ -77,6 +86,8 @@ class Learning(Section, frozen=True, kw_only=True):
 
 
 class Improvements(Section, frozen=True, kw_only=True):
+    """A switch for each improvement that `narrative agent ablate` measures."""
+
     batched_perplexity: bool = True
     score_cache: bool = True
     ivf_memory: bool = True
@@ -93,6 +104,8 @@ class Improvements(Section, frozen=True, kw_only=True):
 
 
 class AgentSettings(RunSettings, frozen=True, kw_only=True):
+    """All settings of `narrative train agent`."""
+
     games: Games = Games()
     policy: PolicySettings = PolicySettings()
     rewards: Rewards = Rewards()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.model import content_id
-from training.agent import assembly, benchmark
-from training.agent.games.arcade import Arcade, arcade
-from training.agent.records import Records
-from training.agent.schooling import School
+from training.agent import evaluation, factory
+from training.agent.episode_log import EpisodeLog
+from training.agent.games.envs import Envs, load_envs
 from training.agent.settings import PRESETS, AgentSettings
+from training.agent.train_loop import TrainLoop
 from training.runs import Results, Run
 from training.trainer import Trainer
 
@@ -17,61 +17,59 @@ _STAGE = "rlpr"
 
 def prepare(run: Run[AgentSettings]) -> Results:
     """Builds the TextWorld games that are not cached, and picks the storyworlds."""
-    training, held_out = (arcade(run.store, run.settings.games, out, run.observer.progress) for out in (False, True))
+    training, held_out = (load_envs(run.store, run.settings.games, out, run.observer.progress) for out in (False, True))
     run.set_data_version(content_id("\n".join(_names(training)).encode()))
     return {"games to train on": len(_names(training)), "games held out": len(_names(held_out))}
 
 
 def train(run: Run[AgentSettings]) -> Results:
     """Plays episodes in groups of alternatives, and learns from their scores."""
-    from training.devices import set_up
-    from training.state import STATE_FILE, load_state, random_state, restore_random_state, save_state
+    from training.state import STATE_FILE, load_state, random_state, restore_random_state, save_state, set_up
 
     settings, device, checkpoint = run.settings, set_up(run.settings), run.resume(_STAGE)
-    games, records = arcade(run.store, settings.games, held_out=False), Records(run.store, run.run_id)
+    games, episode_log = load_envs(run.store, settings.games, held_out=False), EpisodeLog(run.store, run.run_id)
     if content_id("\n".join(_names(games)).encode()) != run.record.data_version:
         raise NarrativeError("The corpus has changed since this run chose its games. Train again with --restart.")
-    school = School(settings, assembly.Agent(settings, checkpoint.path if checkpoint else None), games)
+    loop = TrainLoop(settings, factory.Agent(settings, checkpoint.path if checkpoint else None), games)
     if checkpoint:
         state = load_state(checkpoint.path / STATE_FILE)
-        school.restore(state["school"])
+        loop.restore(state["school"])
         restore_random_state(state["random"], device)
 
     def write(folder: Path) -> None:
-        school.agent.save(folder)
-        save_state(folder / STATE_FILE, {"school": school.state(), "random": random_state(device)})
+        loop.agent.save(folder)
+        save_state(folder / STATE_FILE, {"school": loop.state(), "random": random_state(device)})
 
-    while school.steps < settings.learning.steps:
-        episodes, figures = school.step()
-        run.log(_STAGE, school.steps, figures, settings.learning.steps)
+    while loop.steps < settings.learning.steps:
+        episodes, metrics = loop.step()
+        run.log(_STAGE, loop.steps, metrics, settings.learning.steps)
         for number, episode in enumerate(episodes):
-            records.add(episode, f"{school.steps}/{number}", settings.policy.kind, school.steps)
-        if school.steps % settings.learning.save_interval == 0 or school.steps == settings.learning.steps:
-            records.write(f"{school.steps:06}")
-            run.save(_STAGE, school.steps, write, figures)
+            episode_log.add(episode, f"{loop.steps}/{number}", settings.policy.kind, loop.steps)
+        if loop.steps % settings.learning.save_interval == 0 or loop.steps == settings.learning.steps:
+            episode_log.write(f"{loop.steps:06}")
+            run.save(_STAGE, loop.steps, write, metrics)
     return {}
 
 
 def evaluate(run: Run[AgentSettings]) -> Results:
     """The trained agent, random play and the oracle, on held-out games."""
-    from training.devices import set_up
+    from training.state import set_up
 
-    settings, checkpoint, records = run.settings, run.latest(_STAGE), Records(run.store, run.run_id)
+    settings, checkpoint, episode_log = run.settings, run.latest(_STAGE), EpisodeLog(run.store, run.run_id)
     assert checkpoint is not None
     set_up(settings)
-    players = assembly.baselines(settings) | {"trained": assembly.trained(settings, checkpoint.path)}
-    found = benchmark.standings(
-        players, arcade(run.store, settings.games, held_out=True), records, run.observer.progress
-    )
-    records.write("held-out")
-    figures = {f"held_out/{each.games}": each.won for each in found if each.policy == "trained"}
-    run.log(_STAGE, checkpoint.step, figures)
-    run.annotate(checkpoint, figures)
-    return {"held-out games": benchmark.sheet(found)}
+    players = factory.baselines(settings) | {"trained": factory.trained(settings, checkpoint.path)}
+    games = load_envs(run.store, settings.games, held_out=True)
+    found = evaluation.evaluate_policies(players, games, episode_log, run.observer.progress)
+    episode_log.write("held-out")
+    metrics = {f"held_out/{each.games}": each.won for each in found if each.policy == "trained"}
+    run.log(_STAGE, checkpoint.step, metrics)
+    run.annotate(checkpoint, metrics)
+    return {"held-out games": evaluation.results_table(found)}
 
 
-def _names(games: Arcade) -> list[str]:
-    return [game.name for some in benchmark.suites(games).values() for game in some]
+def _names(games: Envs) -> list[str]:
+    return [game.name for some in evaluation.suites(games).values() for game in some]
 
 
 TRAINER = Trainer(
@@ -80,5 +78,5 @@ TRAINER = Trainer(
     AgentSettings,
     PRESETS,
     (prepare, train, evaluate),
-    assembly.needs,
+    factory.needs,
 )

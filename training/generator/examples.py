@@ -24,7 +24,8 @@ from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.drafts.compiler import parse_draft
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.storyworld.model import content_id
-from training.generator.renaming import with_plain_ids
+from training.checkpoints import read_json
+from training.generator.canonical_ids import with_canonical_ids
 from training.generator.settings import GeneratorSettings
 from training.runs import Run
 
@@ -34,7 +35,7 @@ _FILE = "examples.json"
 
 
 class Examples(msgspec.Struct, frozen=True):
-    """The last turn of a conversation is its draft. The first `from_corpus` of them are the corpus's."""
+    """The training data. A conversation ends with its draft, and the first `from_corpus` are the corpus's."""
 
     conversations: list[Messages]
     from_corpus: int
@@ -42,11 +43,12 @@ class Examples(msgspec.Struct, frozen=True):
 
     @property
     def drafts(self) -> list[str]:
+        """The draft of each conversation."""
         return [conversation[-1]["content"] for conversation in self.conversations]
 
 
 def environment_of(run: GeneratorRun) -> TableStore:
-    """The run's store, but with the configs of `[environment]`."""
+    """Return the run's store, with the configs of `[environment]` in place of its own."""
     ranges = msgspec.structs.asdict(run.settings.environment)
     del ranges["num_examples"]
     seed, settings = ranges.pop("seed"), run.store.settings
@@ -54,7 +56,8 @@ def environment_of(run: GeneratorRun) -> TableStore:
     return replace(run.store, settings=msgspec.structs.replace(settings, seed=seed, configs=configs))
 
 
-def gather(run: GeneratorRun) -> Examples:
+def build_examples(run: GeneratorRun) -> Examples:
+    """Collect the run's drafts and prompts, and save them in its folder."""
     settings, store = run.settings, environment_of(run)
     space, seed = config_space(store), store.settings.seed
     held_out = {
@@ -79,18 +82,16 @@ def gather(run: GeneratorRun) -> Examples:
             "Make some with `narrative run`, or set data.top_up=true."
         )
     if not settings.base_model:
-        conversations = [[*each[:-1], turn("assistant", _plain(each[-1]["content"]))] for each in conversations]
+        conversations = [[*each[:-1], turn("assistant", _canonical(each[-1]["content"]))] for each in conversations]
     examples = Examples(conversations, from_corpus, prompts)
     write_bytes(run.folder / _FILE, data := msgspec.json.encode(examples))
     run.set_data_version(content_id(data))
     return examples
 
 
-def gathered(run: GeneratorRun) -> Examples:
-    try:
-        return msgspec.json.decode((run.folder / _FILE).read_bytes(), type=Examples)
-    except (OSError, msgspec.MsgspecError) as error:
-        raise NarrativeError(f"Cannot read {run.folder / _FILE} ({error}). Train again with --restart.") from None
+def load_examples(run: GeneratorRun) -> Examples:
+    """Read the examples that `build_examples` saved."""
+    return read_json(run.folder / _FILE, Examples, "Train again with --restart.")
 
 
 def _of_corpus(run: GeneratorRun) -> Iterator[Messages]:
@@ -109,7 +110,7 @@ def _written(seed: int, catalogue: Catalogue, configs: Sequence[Config]) -> list
     return [[*messages_for(config), turn("assistant", draft)] for config, draft in zip(configs, drafts, strict=True)]
 
 
-def _plain(draft: str) -> str:
-    """With the axes first, next to the prompt that they are copied from."""
-    fields = msgspec.to_builtins(with_plain_ids(parse_draft(msgspec.json.decode(draft))))
+def _canonical(draft: str) -> str:
+    """Give a draft canonical ids, and put its axes first, next to the prompt that they are copied from."""
+    fields = msgspec.to_builtins(with_canonical_ids(parse_draft(msgspec.json.decode(draft))))
     return msgspec.json.encode({name: fields.pop(name) for name in ("axes", "acts", "cast")} | fields).decode()

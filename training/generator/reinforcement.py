@@ -14,18 +14,19 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.evaluation.reward import verdicts
 from narrative_assets.llm.backends.sampling import Model, continuations, nucleus
 from narrative_assets.llm.types import Messages
-from training.devices import set_up
-from training.generator import fitting
-from training.generator.examples import GeneratorRun, gathered
+from training.generator import hf_trainer
+from training.generator.examples import GeneratorRun, load_examples
 from training.generator.settings import GeneratorSettings
+from training.state import set_up
 
 STAGE = "reinforced"
 
 
 def train(run: GeneratorRun) -> None:
+    """Reinforce the previous stage's model on the run's prompts."""
     settings, own, device = run.settings, run.settings.training, set_up(run.settings)
-    model, prompts = fitting.starting_model(run, STAGE, device), gathered(run).prompts
-    aside, by_vllm = prompts[settings.environment.num_examples :], settings.inference.engine == "vllm"
+    model, prompts = hf_trainer.starting_model(run, STAGE, device), load_examples(run).prompts
+    validation, by_vllm = prompts[settings.environment.num_examples :], settings.inference.engine == "vllm"
 
     def reward(completions: Any, brief: Any, log_metric: Callable[[str, float], None], **_: Any) -> list[float]:
         found = verdicts(completions, brief, run.store.settings.rubric)
@@ -35,7 +36,7 @@ def train(run: GeneratorRun) -> None:
         return [verdict.reward for verdict in found]
 
     config = trl.GRPOConfig(
-        **fitting.arguments(run, device, own.batch_size, own.per_device_train_batch_size),
+        **hf_trainer.arguments(run, device, own.batch_size, own.per_device_train_batch_size),
         max_steps=own.num_iterations,
         learning_rate=own.learning_rate,
         warmup_steps=own.warmup_steps,
@@ -50,7 +51,7 @@ def train(run: GeneratorRun) -> None:
         max_completion_length=own.max_tokens,
         num_generations_eval=1,
         per_device_eval_batch_size=own.batch_size // settings.processes,
-        eval_strategy="steps" if aside else "no",
+        eval_strategy="steps" if validation else "no",
         eval_steps=settings.logging.eval_interval,
         logging_steps=settings.logging.log_interval,
         save_steps=settings.logging.save_interval,
@@ -66,18 +67,18 @@ def train(run: GeneratorRun) -> None:
         reward,
         config,
         train_dataset=datasets.Dataset.from_list(prompts[: settings.environment.num_examples]),
-        eval_dataset=datasets.Dataset.from_list(aside) if aside else None,
+        eval_dataset=datasets.Dataset.from_list(validation) if validation else None,
         processing_class=model.tokenizer,
         optimizers=(None if settings.base_model else _sharpening(model.network, settings), None),
         rollout_func=None if by_vllm else partial(_roll_out, model, settings),
     )
-    fitting.fit(run, STAGE, trainer)
+    hf_trainer.fit(run, STAGE, trainer)
 
 
 def _sharpening(network: Any, settings: GeneratorSettings) -> torch.optim.Optimizer:
     """Adam, with the last norm's gains moving as one and at a rate of their own. They scale the logits.
 
-    A thousand rewards say little about each of a million weights, but much about how sure the model should be.
+    A thousand rewards say little about each of a million weights, but much about the scale of the logits.
     """
     gains = network.model.norm.weight
     gains.register_hook(lambda gradient: gradient.mean().expand_as(gradient).clone())
@@ -97,13 +98,13 @@ def _roll_out(model: Model, settings: GeneratorSettings, chats: list[Messages], 
         raise NarrativeError(f"A prompt of {len(longest):,} tokens fills the context. Raise inference.max_model_len.")
 
     def draw(logits: torch.Tensor) -> torch.Tensor:
-        odds = (logits / own.temperature).softmax(-1)
-        if not odds.isfinite().all():
+        probs = (logits / own.temperature).softmax(-1)
+        if not probs.isfinite().all():
             raise NarrativeError(
                 f"Training stopped after step {trainer.state.global_step} of {STAGE}, where the model's odds are not "
                 "finite. Try a lower learning rate."
             )
-        return nucleus(odds, own.top_p)
+        return nucleus(probs, own.top_p)
 
     training = model.network.training
     model.network.eval()

@@ -9,6 +9,8 @@ from training.settings import Count, Natural, NonNegative, Positive, RunSettings
 
 
 class Environment(Section, frozen=True, kw_only=True):
+    """The configs that the prompts are drawn from."""
+
     num_examples: Annotated[Count, about("Prompts to reinforce on.")] = 1000
     min_characters: Count = 2
     max_characters: Count = 5
@@ -18,12 +20,16 @@ class Environment(Section, frozen=True, kw_only=True):
 
 
 class Data(Section, frozen=True, kw_only=True):
+    """The drafts for the warm start."""
+
     examples: Annotated[Count, about("The most drafts to take from the corpus's train split.")] = 10_000
     where: Annotated[str, about("A condition in SQL on them, as `narrative export --where` takes.")] = ""
     top_up: Annotated[bool, about("Have the procedural writer make up what the corpus lacks.")] = False
 
 
 class Scratch(Section, frozen=True, kw_only=True):
+    """The model that is built when there is no base model."""
+
     vocabulary: Annotated[int, Meta(ge=300, le=200_000)] = 5000
     layers: Count = 3
     width: Count = 128
@@ -38,11 +44,15 @@ class Scratch(Section, frozen=True, kw_only=True):
 
 
 class Lora(Section, frozen=True, kw_only=True):
+    """The base model's LoRA adapter."""
+
     rank: Annotated[Natural, about("0 trains all of the base model's weights.")] = 16
     alpha: Count = 32
 
 
 class WarmStart(Section, frozen=True, kw_only=True):
+    """Supervised fine-tuning on drafts."""
+
     num_train_epochs: Annotated[NonNegative, about("Passes over the drafts. 0 skips the warm start.")] = 3.0
     max_steps: Annotated[Count, about("It stops here, if the passes take longer.")] = 1000
     batch_size: Annotated[Count, about("Drafts in a step, over all processes.")] = 16
@@ -55,6 +65,8 @@ class WarmStart(Section, frozen=True, kw_only=True):
 
 
 class Training(Section, frozen=True, kw_only=True):
+    """Reinforcement learning against the judge."""
+
     algorithm: Literal["cispo", "grpo"] = "cispo"
     num_iterations: Annotated[Natural, about("Steps. 0 skips reinforcement.")] = 100
     batch_size: Annotated[Count, about("Replies in a step, over all processes.")] = 16
@@ -72,6 +84,8 @@ class Training(Section, frozen=True, kw_only=True):
 
 
 class Inference(Section, frozen=True, kw_only=True):
+    """How replies are sampled in reinforcement."""
+
     engine: Annotated[Literal["writer", "vllm"], about("`writer` is the local writer's decoder, or `vllm`.")] = "writer"
     max_model_len: Annotated[Count, about("The longest prompt and reply together. Longer drafts are left out.")] = (
         16_000
@@ -81,6 +95,8 @@ class Inference(Section, frozen=True, kw_only=True):
 
 
 class Logging(Section, frozen=True, kw_only=True):
+    """How often reinforcement logs, evaluates and saves."""
+
     log_interval: Annotated[Count, about("In steps of reinforcement, as are the next two.")] = 10
     eval_interval: Count = 100
     save_interval: Count = 500
@@ -88,11 +104,15 @@ class Logging(Section, frozen=True, kw_only=True):
 
 
 class Evaluation(Section, frozen=True, kw_only=True):
+    """The final evaluation on held-out configs."""
+
     configs: Annotated[int, Meta(ge=2, le=100_000), about("Held-out configs for each checkpoint.")] = 200
     batch_size: Annotated[int, Meta(ge=1, le=1024), about("Replies written at once.")] = 8
 
 
 class GeneratorSettings(RunSettings, frozen=True, kw_only=True):
+    """All settings of `narrative train generator`."""
+
     base_model: Annotated[str, about("A Hugging Face name or a folder. Empty builds the model of [scratch].")] = (
         "meta-llama/Llama-3.1-8B-Instruct"
     )

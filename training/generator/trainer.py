@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from training.generator import assessment, examples, registry, workers
+from training.generator import distributed, evaluation, examples
 from training.generator.examples import GeneratorRun
 from training.generator.settings import PRESETS, GeneratorSettings
 from training.runs import Results
@@ -11,17 +11,18 @@ from training.trainer import Trainer
 
 def prepare(run: GeneratorRun) -> Results:
     """Gathers drafts from the corpus's train split, and prompts, and saves the untrained model."""
-    from training.devices import set_up
     from training.generator import network
-    from training.generator.warm_start import too_long
+    from training.generator.warm_start import count_too_long
+    from training.state import set_up
 
-    device, found = set_up(run.settings), examples.gather(run)
+    device, found = set_up(run.settings), examples.build_examples(run)
     model = network.untrained(run, found, device)
     run.save("untrained", 0, partial(network.save, model, run.settings))
+    too_long = count_too_long(model, found.conversations, run.settings.inference.max_model_len)
     return {
         "drafts from the corpus": found.from_corpus,
         "drafts written to top up": len(found.conversations) - found.from_corpus,
-        "drafts too long for the context": too_long(model, found.conversations, run.settings.inference.max_model_len),
+        "drafts too long for the context": too_long,
         "weights to train": sum(weight.numel() for weight in model.network.parameters() if weight.requires_grad),
     }
 
@@ -29,28 +30,28 @@ def prepare(run: GeneratorRun) -> Results:
 def warm_start(run: GeneratorRun) -> Results:
     """Supervised training on the drafts."""
     if run.settings.warm_start.num_train_epochs:
-        workers.train(run, "warm_start")
+        distributed.train(run, "warm_start")
     return {}
 
 
 def reinforce(run: GeneratorRun) -> Results:
     """GRPO or CISPO against the judge's reward."""
     if run.settings.training.num_iterations:
-        workers.train(run, "reinforcement")
+        distributed.train(run, "reinforcement")
     return {}
 
 
 def evaluate(run: GeneratorRun) -> Results:
     """Each stage's model answers the same held-out configs."""
-    from training.devices import set_up
+    from training.state import set_up
 
     set_up(run.settings)
-    return assessment.assess(run)
+    return evaluation.evaluate_checkpoints(run)
 
 
 def register(run: GeneratorRun) -> Results:
     """Makes the result the default generator, if it beats the present one on those configs."""
-    return registry.register(run)
+    return evaluation.register(run)
 
 
 def _needs(settings: GeneratorSettings) -> dict[str, str]:

@@ -12,18 +12,18 @@ import trl
 from narrative_assets.errors import NarrativeError
 from narrative_assets.llm.backends.sampling import Model
 from narrative_assets.llm.types import Messages
-from training.devices import set_up
-from training.generator import fitting
-from training.generator.examples import GeneratorRun, gathered
-from training.generator.lessons import Lessons, LessonTrainer, lessons_of
-from training.muon import Muon
+from training.generator import hf_trainer
+from training.generator.examples import GeneratorRun, load_examples
+from training.generator.sft_data import SftDataset, WeightedLossTrainer, tokenize
+from training.optimization import Muon
+from training.state import set_up
 
 STAGE = "warm_start"
 _WEIGHT_DECAY = 0.01
 
 
-def too_long(model: Model, conversations: list[Messages], longest: int) -> int:
-    """How many do not fit the context. A base model is not shown them, and one from scratch sees their beginnings."""
+def count_too_long(model: Model, conversations: list[Messages], longest: int) -> int:
+    """Count the conversations that overflow the context. A base model skips them, and a new one sees them cut."""
     limit = model.room([], longest)
     count = sum(len(_tokens(model, conversation)) > limit for conversation in conversations)
     if conversations and count == len(conversations):
@@ -35,9 +35,10 @@ def too_long(model: Model, conversations: list[Messages], longest: int) -> int:
 
 
 def train(run: GeneratorRun) -> None:
+    """Fine-tune the untrained model on the run's drafts."""
     device = set_up(run.settings)
-    model = fitting.starting_model(run, STAGE, device)
-    fitting.fit(run, STAGE, (_tuner if run.settings.base_model else _teacher)(run, model, device))
+    model = hf_trainer.starting_model(run, STAGE, device)
+    hf_trainer.fit(run, STAGE, (_sft_trainer if run.settings.base_model else _scratch_trainer)(run, model, device))
 
 
 def _tokens(model: Model, conversation: Messages) -> list[int]:
@@ -45,29 +46,27 @@ def _tokens(model: Model, conversation: Messages) -> list[int]:
     return list(model.tokenizer(whole, add_special_tokens=False, verbose=False)["input_ids"])
 
 
-def _tuner(run: GeneratorRun, model: Model, device: torch.device) -> Any:
+def _sft_trainer(run: GeneratorRun, model: Model, device: torch.device) -> Any:
     rows, limit = [], model.room([], run.settings.inference.max_model_len)
-    for conversation in gathered(run).conversations:
+    for conversation in load_examples(run).conversations:
         tokens, asked = _tokens(model, conversation), len(model.prompt(conversation[:-1]))
         if len(tokens) <= limit:
             rows.append({"input_ids": tokens, "labels": [-100] * asked + tokens[asked:]})
-    aside, arguments = _plan(run, device, len(rows))
+    validation, arguments = _plan(run, device, len(rows))
     return trl.SFTTrainer(
         model.network,
         trl.SFTConfig(**arguments, max_length=None),
-        train_dataset=datasets.Dataset.from_list(rows[aside:]),
-        eval_dataset=datasets.Dataset.from_list(rows[:aside]) if aside else None,
+        train_dataset=datasets.Dataset.from_list(rows[validation:]),
+        eval_dataset=datasets.Dataset.from_list(rows[:validation]) if validation else None,
         processing_class=model.tokenizer,
     )
 
 
-def _teacher(run: GeneratorRun, model: Model, device: torch.device) -> Any:
-    settings, own = run.settings, run.settings.warm_start
-    drafts = lessons_of(
-        model.tokenizer, gathered(run).conversations, settings.scratch, settings.inference.max_model_len
-    )
+def _scratch_trainer(run: GeneratorRun, model: Model, device: torch.device) -> Any:
+    settings, own, conversations = run.settings, run.settings.warm_start, load_examples(run).conversations
+    drafts = tokenize(model.tokenizer, conversations, settings.scratch, settings.inference.max_model_len)
     random.Random(settings.seed).shuffle(drafts)
-    aside, arguments = _plan(run, device, len(drafts))
+    validation, arguments = _plan(run, device, len(drafts))
     items = arguments["max_steps"] * own.batch_size
     config = transformers.TrainingArguments(
         **arguments,
@@ -77,11 +76,11 @@ def _teacher(run: GeneratorRun, model: Model, device: torch.device) -> Any:
         remove_unused_columns=False,
         prediction_loss_only=True,
     )
-    return LessonTrainer(
+    return WeightedLossTrainer(
         model.network,
         config,
-        train_dataset=Lessons(drafts[aside:], items, int(items * settings.scratch.openings), settings.seed),
-        eval_dataset=Lessons(drafts[:aside], aside, 0, settings.seed) if aside else None,
+        train_dataset=SftDataset(drafts[validation:], items, int(items * settings.scratch.openings), settings.seed),
+        eval_dataset=SftDataset(drafts[:validation], validation, 0, settings.seed) if validation else None,
         processing_class=model.tokenizer,
         optimizers=(Muon(model.network, own.learning_rate, _WEIGHT_DECAY), None),
     )
@@ -89,13 +88,13 @@ def _teacher(run: GeneratorRun, model: Model, device: torch.device) -> Any:
 
 def _plan(run: GeneratorRun, device: torch.device, drafts: int) -> tuple[int, dict[str, Any]]:
     """How many drafts to set aside, and the trainer's arguments."""
-    own, aside = run.settings.warm_start, min(run.settings.logging.eval_examples, drafts // 10)
-    return aside, fitting.arguments(run, device, own.batch_size, own.per_device_train_batch_size) | {
-        "max_steps": min(own.max_steps, math.ceil(own.num_train_epochs * (drafts - aside) / own.batch_size)),
+    own, validation = run.settings.warm_start, min(run.settings.logging.eval_examples, drafts // 10)
+    return validation, hf_trainer.arguments(run, device, own.batch_size, own.per_device_train_batch_size) | {
+        "max_steps": min(own.max_steps, math.ceil(own.num_train_epochs * (drafts - validation) / own.batch_size)),
         "learning_rate": own.learning_rate,
         "warmup_steps": own.warmup_steps,
         "per_device_eval_batch_size": own.per_device_train_batch_size,
-        "eval_strategy": "steps" if aside else "no",
+        "eval_strategy": "steps" if validation else "no",
         "eval_steps": own.eval_interval,
         "logging_steps": own.log_interval,
         "save_steps": own.save_interval,

@@ -8,7 +8,7 @@ _UNTOUCHED = -1
 
 
 def choose_edits(clean: Tensor, rates: Tensor, all_edits: Tensor) -> Tensor:
-    """The kind of edit at each character, of which each has one with its window's rate.
+    """Choose the kind of edit at each character, of which each has one with its window's rate.
 
     An edit that would run into the next one, or change nothing, becomes a substitution, so that the rate holds.
     """
@@ -21,7 +21,7 @@ def choose_edits(clean: Tensor, rates: Tensor, all_edits: Tensor) -> Tensor:
 
 
 def apply_edits(clean: Tensor, kinds: Tensor, nothing: int) -> tuple[Tensor, Tensor]:
-    """The corrupted windows, padded with `nothing`, and two wanted codes for each of their positions.
+    """Return the corrupted windows, padded with `nothing`, and two wanted codes for each of their positions.
 
     The first is the character that was deleted before it, and the second is what it should be. Either may be `nothing`.
     """
@@ -41,5 +41,6 @@ def apply_edits(clean: Tensor, kinds: Tensor, nothing: int) -> tuple[Tensor, Ten
 
 
 def corrupt(clean: Tensor, rates: Tensor, all_edits: Tensor, nothing: int, length: int) -> tuple[Tensor, Tensor]:
+    """Apply random edits, and return the first `length` positions of the windows and of their targets."""
     noisy, wanted = apply_edits(clean, choose_edits(clean, rates, all_edits), nothing)
     return noisy[:, :length], wanted[:, :length]

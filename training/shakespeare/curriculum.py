@@ -8,7 +8,7 @@ from training.shakespeare.settings import CurriculumSettings
 
 
 class Phase(NamedTuple):
-    """`weights` are those of n-grams, words, phrases, reconstruction and confidence."""
+    """A level of corruption, with the reward's weights for n-grams, words, phrases, reconstruction, confidence."""
 
     focus: str
     corruption: float
@@ -29,7 +29,7 @@ _LEAST_SHARE_OF_NEWEST = 0.14
 
 
 class Curriculum:
-    """`phase` is the newest that is open, from 0. Earlier ones are still rehearsed, or the model would forget them."""
+    """Opens the phases in turn. `phase` is the newest, from 0. Earlier ones are rehearsed against forgetting."""
 
     def __init__(self, settings: CurriculumSettings) -> None:
         self._settings = settings
@@ -44,7 +44,7 @@ class Curriculum:
         return [*((1 - newest) * share / sum(earlier) for share in earlier), newest]
 
     def observe(self, gain: float) -> None:
-        """`gain` is how much of the way from copying to perfect a rollout of the newest phase went."""
+        """Record a rollout's gain over copying, and open the next phase once the mean gain is high enough."""
         self._evidence.append(gain)
         enough = len(self._evidence) == self._settings.evidence and self.phase < len(PHASES) - 1
         if enough and fmean(self._evidence) >= self._settings.thresholds[self.phase] and fmean(self._evidence) > 0:
@@ -52,8 +52,10 @@ class Curriculum:
             self._evidence.clear()
 
     def state(self) -> dict[str, Any]:
+        """Return the phase and its evidence, for a checkpoint."""
         return {"phase": self.phase, "evidence": list(self._evidence)}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Resume from what `state` returned."""
         self.phase = state["phase"]
         self._evidence = deque(state["evidence"], self._settings.evidence)

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from narrative_assets.errors import NarrativeError
+from training.checkpoints import read_json
 from training.shakespeare.curriculum import PHASES
 from training.shakespeare.network import Network, condition
 from training.shakespeare.settings import Shape
@@ -26,7 +26,7 @@ class _Description(msgspec.Struct):
 
 @dataclass(frozen=True)
 class CharacterModel:
-    """`temperature` is the one that it was trained at: dividing its logits by that gives its policy."""
+    """A trained network and its alphabet. Its logits over `temperature`, that of training, are its policy."""
 
     network: Network
     alphabet: Alphabet
@@ -34,23 +34,20 @@ class CharacterModel:
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "CharacterModel":
-        try:
-            described = msgspec.json.decode((folder / _DESCRIPTION_FILE).read_bytes(), type=_Description)
-        except (OSError, msgspec.MsgspecError) as error:
-            raise NarrativeError(
-                f"Cannot read {folder / _DESCRIPTION_FILE} ({error}). Restore it from a copy."
-            ) from None
+        """Read a model from a checkpoint's folder."""
+        described = read_json(folder / _DESCRIPTION_FILE, _Description, "Restore it from a copy.")
         network = Network(described.shape, len(described.alphabet))
         load_weights(network, folder / _WEIGHTS_FILE)
         return cls(network.to(device), Alphabet(described.alphabet), described.temperature)
 
     def save(self, folder: Path) -> None:
+        """Write the weights and their description into a folder."""
         described = _Description(self.alphabet.characters, self.network.shape, self.temperature)
         (folder / _DESCRIPTION_FILE).write_bytes(msgspec.json.encode(described))
         save_file(self.network.state_dict(), folder / _WEIGHTS_FILE)
 
     def decisions(self, noisy: Tensor, rate: float, all_edits: bool = False, temperature: float = 0.0) -> Tensor:
-        """It knows the rates of the phases, and takes the nearest."""
+        """Return the two codes that restore each position, under the phase whose rate is nearest."""
         phase = min(range(len(PHASES)), key=lambda place: abs(PHASES[place].corruption - rate))
         given = noisy.to(self.network.read.weight.device)
         ones = given.new_ones(len(given))
@@ -58,16 +55,15 @@ class CharacterModel:
         return self.network.write(given, conditions, ones * temperature * self.temperature).to(noisy.device)
 
     def restore(self, text: str, rate: float, all_edits: bool) -> str:
-        """A character that it has never seen is left as it is."""
+        """Restore a corrupted text. A character that the model has never seen is left as it is."""
         if not text:
             return text
         decided = self.decisions(torch.tensor([self.alphabet.encode(text)]), rate, all_edits)[0].tolist()
-        known = self.alphabet.characters
-        return "".join(
-            self.alphabet.decode(codes) if old in known else old for old, codes in zip(text, decided, strict=True)
-        )
+        known, pairs = self.alphabet.characters, zip(text, decided, strict=True)
+        return "".join(self.alphabet.decode(codes) if old in known else old for old, codes in pairs)
 
     def sample(self, count: int, length: int, temperature: float = 1.0) -> list[str]:
+        """Write texts from pure noise."""
         noise = torch.randint(self.alphabet.nothing, (count, length))
         written = self.decisions(noise, 1.0, temperature=temperature)
         return [self.alphabet.decode(row) for row in written.flatten(1).tolist()]

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.shakespeare.history import compacted, last_characters
 from training.shakespeare.settings import Shape
 
 _BEHIND, _AHEAD, _WRITTEN = 4, 4, 5
@@ -19,7 +18,7 @@ _TRUST_SCALE = 20
 
 
 def condition(phase: Tensor, all_edits: Tensor) -> Tensor:
-    """What the model is told of a window: its phase, and so its rate, and whether its length may have changed."""
+    """Encode what the model is told of a window: its phase, and whether its length may have changed."""
     return 2 * phase + all_edits
 
 
@@ -47,6 +46,8 @@ class _Block(nn.Module):
 
 
 class Network(nn.Module):
+    """The transformer. `nothing` is the code for no character, and so the size of the alphabet."""
+
     def __init__(self, shape: Shape, nothing: int) -> None:
         super().__init__()
         self.shape, self.nothing = shape, nothing
@@ -61,7 +62,7 @@ class Network(nn.Module):
         nn.init.zeros_(self.decide.weight)
 
     def forward(self, noisy: Tensor, conditions: Tensor, written: Tensor) -> Tensor:
-        """The logits, [window, position, 2, code], with which it would have written each position of `written`."""
+        """Return the logits, [window, position, 2, code], for each position of `written`, by teacher forcing."""
         stream, before = compacted(written, self.nothing)
         recent = last_characters(stream, before[..., 0], _WRITTEN, self.nothing)
         places = torch.arange(noisy.shape[1], device=noisy.device)
@@ -69,7 +70,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def write(self, noisy: Tensor, conditions: Tensor, temperatures: Tensor) -> Tensor:
-        """Its decisions, [window, position, 2], each drawn after those before. Temperature 0 takes the likeliest."""
+        """Decode the decisions, [window, position, 2], one position at a time. Temperature 0 is greedy."""
         (count, length), shape, device = noisy.shape, self.shape, noisy.device
         nearby, recent = self._nearby(noisy), noisy.new_full((count, 1, _WRITTEN), self.nothing)
         caches = torch.zeros(shape.layers, 2, count, shape.heads, shape.window, _HEAD, device=device)
@@ -112,12 +113,26 @@ class Network(nn.Module):
         return logits.masked_fill(ruled_out, _IMPOSSIBLE)
 
 
-def draw(odds: Tensor, count: int) -> Tensor:
-    """That many codes from each distribution, one from each equal slice of it, which steadies a group's mean."""
-    totals = odds.cumsum(-1)
-    marks = (torch.arange(1, count + 1, device=odds.device) - torch.rand_like(totals[..., :1])) / count
-    return torch.searchsorted(totals, marks * totals[..., -1:]).clamp(max=odds.shape[-1] - 1)
+def draw(probs: Tensor, count: int) -> Tensor:
+    """Draw `count` codes from each distribution by stratified sampling, which steadies a group's mean."""
+    totals = probs.cumsum(-1)
+    marks = (torch.arange(1, count + 1, device=probs.device) - torch.rand_like(totals[..., :1])) / count
+    return torch.searchsorted(totals, marks * totals[..., -1:]).clamp(max=probs.shape[-1] - 1)
 
 
 def _normed(states: Tensor) -> Tensor:
     return functional.layer_norm(states, states.shape[-1:])
+
+
+def compacted(written: Tensor, nothing: int) -> tuple[Tensor, Tensor]:
+    """Return the characters of `written` without its blanks, and how many came before each of its places."""
+    flat = written.flatten(1)
+    present = flat != nothing
+    stream = flat.gather(1, (~present).argsort(dim=1, stable=True))[:, : max(1, int(present.sum(1).max()))]
+    return stream, (present.cumsum(1) - present.long()).view_as(written)
+
+
+def last_characters(stream: Tensor, before: Tensor, count: int, nothing: int) -> Tensor:
+    """Return, for each position, the last `count` of the `before` characters written, oldest first."""
+    runs = torch.nn.functional.pad(stream, (count, 0), value=nothing).unfold(1, count, 1)
+    return runs.gather(1, before[..., None].expand(-1, -1, count))

@@ -9,10 +9,13 @@ from training.settings import Count, Natural, NonNegative, Positive, RunSettings
 _Six = Meta(min_length=6, max_length=6)
 _Five = Meta(min_length=5, max_length=5)
 _THRESHOLDS = (0.08, 0.12, 0.06, 0.1, 0.15)
+_TEMPERATURES = (0.8, 1.0, 1.2, 1.4)
 _SHARES = (0.03, 0.75, 0.04, 0.02, 0.02, 0.14)
 
 
 class Shape(Section, frozen=True, kw_only=True):
+    """The size of the transformer."""
+
     layers: Count = 2
     width: Count = 128
     hidden: Annotated[Count, about("The width of a block's feed-forward part.")] = 256
@@ -21,6 +24,8 @@ class Shape(Section, frozen=True, kw_only=True):
 
 
 class Grpo(Section, frozen=True, kw_only=True):
+    """The policy update."""
+
     group_size: Annotated[int, Meta(ge=2, le=4096), about("K: characters drawn and compared at each position.")] = 64
     batch_size: Annotated[Count, about("Windows in an update.")] = 32
     batches: Annotated[Count, about("Batches that each agent learns from in a step.")] = 4
@@ -33,6 +38,8 @@ class Grpo(Section, frozen=True, kw_only=True):
 
 
 class CurriculumSettings(Section, frozen=True, kw_only=True):
+    """When each phase opens, and how often it is rehearsed."""
+
     enabled: Annotated[bool, about("Off, all six phases are trained from the start.")] = True
     evidence: Annotated[Count, about("Fresh rollouts of a phase whose mean gain must reach its threshold.")] = 20
     thresholds: Annotated[tuple[Share, ...], _Five, about("The gain over copying that ends each phase.")] = _THRESHOLDS
@@ -43,12 +50,9 @@ class CurriculumSettings(Section, frozen=True, kw_only=True):
 
 
 class SwarmSettings(Section, frozen=True, kw_only=True):
-    temperatures: Annotated[tuple[Positive, ...], Meta(min_length=1), about("One for each agent.")] = (
-        0.8,
-        1.0,
-        1.2,
-        1.4,
-    )
+    """The agents, and what they share."""
+
+    temperatures: Annotated[tuple[Positive, ...], Meta(min_length=1), about("One for each agent.")] = _TEMPERATURES
     exploration: Annotated[tuple[NonNegative, ...], about("Each agent's entropy bonus.")] = (0.05, 0.1, 0.15, 0.2)
     elite: Annotated[Share, about("The share of each batch's windows that goes to the shared buffer.")] = 0.1
     buffer_size: Annotated[Count, about("Windows in that buffer.")] = 256
@@ -62,6 +66,8 @@ class SwarmSettings(Section, frozen=True, kw_only=True):
 
 
 class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
+    """All settings of `narrative train shakespeare`."""
+
     text: Annotated[str, about("A text file or URL. Empty takes the prose of the corpus's train split.")] = ""
     steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 540
     save_interval: Count = 25

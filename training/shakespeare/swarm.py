@@ -10,25 +10,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from training.shakespeare import emergence
-from training.shakespeare.agent import Agent, Experience, Lesson
+from training.shakespeare.agent import Agent, Experience, Update
 from training.shakespeare.curriculum import FIRST_JUDGED_BY_WORDS, PHASES, Curriculum
+from training.shakespeare.dataset import Windows, draw_windows
+from training.shakespeare.evaluation import accuracy, copy_of, gain_over_copying, phrases_of, share_in, valid_words
 from training.shakespeare.model import CharacterModel
 from training.shakespeare.network import Network
+from training.shakespeare.rewards import Statistics
 from training.shakespeare.settings import ShakespeareSettings
-from training.shakespeare.statistics import Statistics
 from training.shakespeare.text import Alphabet
-from training.shakespeare.windows import Windows, draw_windows
 
 _PROBED = 4
 
 
 def learning_rate(settings: ShakespeareSettings, share_done: float) -> float:
-    """It rises over the first fiftieth, holds until the middle, and falls to nothing."""
+    """Return the scheduled rate: it rises over the first fiftieth, holds until the middle, and falls to 0."""
     return settings.grpo.learning_rate * min(0.1 + 45 * share_done, 1.0, 2 * (1 - share_done))
 
 
 class Swarm:
+    """The agents, with the curriculum and the replay buffer that they share."""
+
     def __init__(self, settings: ShakespeareSettings, statistics: Statistics, alphabet: Alphabet) -> None:
         self.settings, self._statistics, self._alphabet = settings, statistics, alphabet
         first = Network(settings.model, alphabet.nothing).to(statistics.codes.device)
@@ -41,28 +43,29 @@ class Swarm:
         self.samples: dict[int, tuple[str, str]] = {}
 
     def step(self) -> dict[str, float]:
+        """Have each agent roll out and learn once, and return the step's metrics."""
         settings, phase, shares = self.settings, self.curriculum.phase, self.curriculum.shares
-        size, figures, merits = settings.grpo.batch_size, defaultdict(list), []
+        size, metrics, greedy_rewards = settings.grpo.batch_size, defaultdict(list), []
         windows = None
         for agent in self.agents:
             windows = draw_windows(self._statistics, settings, shares, size * settings.grpo.batches, windows)
             for group in agent.optimizer.param_groups:
                 group["lr"] = learning_rate(settings, self.steps / settings.steps)
-            written, lessons = agent.roll_out(windows), []
+            written, updates = agent.roll_out(windows), []
             for start in range(0, len(written), size):
                 rows = slice(start, start + size)
-                lessons.append(agent.learn(self._statistics, windows.rows(rows), written[rows], self._replayed()))
-                self._keep_elite(lessons[-1], windows.phases[rows])
-            merits.append(torch.cat([lesson.merits for lesson in lessons]).mean().item())
-            for found in (*(lesson.figures for lesson in lessons), self._observe(phase, windows, written)):
+                updates.append(agent.learn(self._statistics, windows.rows(rows), written[rows], self._replayed()))
+                self._keep_elite(updates[-1], windows.phases[rows])
+            greedy_rewards.append(torch.cat([update.greedy_rewards for update in updates]).mean().item())
+            for found in (*(update.metrics for update in updates), self._observe(phase, windows, written)):
                 for name, value in found.items():
-                    figures[name].append(value)
+                    metrics[name].append(value)
         assert windows is not None
-        best = merits.index(max(merits))
+        best = greedy_rewards.index(max(greedy_rewards))
         diversity = self._diversity(windows.rows(slice(_PROBED)), written[:_PROBED])
         self._credit(best)
         self.steps += 1
-        return {name: fmean(values) for name, values in figures.items()} | {
+        return {name: fmean(values) for name, values in metrics.items()} | {
             "curriculum/phase": phase + 1,
             "curriculum/corruption_level": PHASES[phase].corruption,
             "swarm/best_agent": best,
@@ -72,13 +75,14 @@ class Swarm:
         }
 
     def consensus(self) -> CharacterModel:
-        """The mean of the agents' weights, and of their temperatures. Sharing keeps them close enough for that."""
+        """Average the agents' weights and temperatures into one model. Sharing keeps them close enough."""
         network = copy.deepcopy(self.agents[0].network)
         states = [agent.network.state_dict() for agent in self.agents]
         network.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
         return CharacterModel(network, self._alphabet, fmean(agent.temperature for agent in self.agents))
 
     def state(self) -> dict[str, Any]:
+        """Return all that resuming needs, for a checkpoint."""
         return {
             "agents": [(agent.network.state_dict(), agent.optimizer.state_dict()) for agent in self.agents],
             "curriculum": self.curriculum.state(),
@@ -88,6 +92,7 @@ class Swarm:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Resume from what `state` returned."""
         for agent, (weights, optimizer) in zip(self.agents, state["agents"], strict=True):
             agent.network.load_state_dict(weights)
             agent.optimizer.load_state_dict(optimizer)
@@ -101,12 +106,12 @@ class Swarm:
             return None
         return self.buffer.rows(torch.randint(len(self.buffer.noisy), (self.settings.swarm.replayed,)))
 
-    def _keep_elite(self, lesson: Lesson, phases: Tensor) -> None:
+    def _keep_elite(self, update: Update, phases: Tensor) -> None:
         """A window is ranked against those of its own phase, or the least corrupted ones would be all the elite."""
         same = (phases[:, None] == phases).float()
-        standing = lesson.merits - same @ lesson.merits / same.sum(1)
+        relative_reward = update.greedy_rewards - same @ update.greedy_rewards / same.sum(1)
         if count := math.floor(len(phases) * self.settings.swarm.elite + 0.5):
-            elite = lesson.experience.rows(standing.topk(count).indices)
+            elite = update.experience.rows(relative_reward.topk(count).indices)
             kept = elite if self.buffer is None else elite.joined(self.buffer)
             self.buffer = kept.rows(slice(self.settings.swarm.buffer_size))
 
@@ -125,12 +130,12 @@ class Swarm:
     def _diversity(self, windows: Windows, written: Tensor) -> float:
         """The Jensen-Shannon divergence of the agents' policies on the same windows, in bits."""
         logits = [each.network(windows.noisy, windows.conditions, written) / each.temperature for each in self.agents]
-        odds = torch.stack(logits)[..., 1, :].softmax(-1)
-        nats = torch.special.entr(odds.mean(0)).sum(-1) - torch.special.entr(odds).sum(-1).mean(0)
+        probs = torch.stack(logits)[..., 1, :].softmax(-1)
+        nats = torch.special.entr(probs.mean(0)).sum(-1) - torch.special.entr(probs).sum(-1).mean(0)
         return max(0.0, float(nats.mean()) / math.log(2))
 
     def _observe(self, phase: int, windows: Windows, written: Tensor) -> dict[str, float]:
-        """The figures of a rollout's windows of the newest phase, which are also the curriculum's evidence."""
+        """The metrics of a rollout's windows of the newest phase, which are also the curriculum's evidence."""
         statistics, decode = self._statistics, self._alphabet.decode
         for each, row in {each: row for row, each in enumerate(windows.phases.tolist())}.items():
             self.samples[each] = (decode(windows.noisy[row].tolist()), decode(written[row].flatten().tolist()))
@@ -138,14 +143,13 @@ class Swarm:
             return {}
         windows, written = windows.rows(newest), written[newest]
         given, texts = ([decode(row) for row in each.flatten(1).tolist()] for each in (windows.noisy, written))
-        right = emergence.accuracy(written, windows.wanted)
-        valid = emergence.valid_words(texts, statistics.vocabulary)
+        right = accuracy(written, windows.wanted)
+        valid = valid_words(texts, statistics.vocabulary)
         if phase < FIRST_JUDGED_BY_WORDS:
-            gain = emergence.gain(
-                right, emergence.accuracy(emergence.copy_of(windows.noisy, statistics.nothing), windows.wanted)
-            )
+            copied = copy_of(windows.noisy, statistics.nothing)
+            gain = gain_over_copying(right, accuracy(copied, windows.wanted))
         else:
-            gain = emergence.gain(valid, emergence.valid_words(given, statistics.vocabulary))
+            gain = gain_over_copying(valid, valid_words(given, statistics.vocabulary))
         if phase == self.curriculum.phase:
             self.curriculum.observe(gain)
         return {
@@ -153,5 +157,5 @@ class Swarm:
             "curriculum/gain_over_copying": gain,
             "emergence/unique_bigrams": len({pair for text in texts for pair in pairwise(text)}),
             "emergence/valid_words": valid,
-            "emergence/shakespeare_phrases": emergence.share_in(emergence.phrases_of(texts), statistics.phrases),
+            "emergence/shakespeare_phrases": share_in(phrases_of(texts), statistics.phrases),
         }

@@ -29,18 +29,20 @@ _LARGEST_ALPHABET = 160
 
 @dataclass(frozen=True)
 class Alphabet:
-    """The code after the last character's stands for no character at all."""
+    """Maps characters to codes and back."""
 
     characters: str
 
     @classmethod
     def of(cls, text: str) -> "Alphabet":
+        """Make the alphabet of a text. If it has too many characters, the rare ones share a code."""
         counted = [character for character, _ in Counter(text).most_common()]
         kept = counted if len(counted) <= _LARGEST_ALPHABET else [*counted[: _LARGEST_ALPHABET - 1], UNKNOWN]
         return cls("".join(sorted({*kept, " "})))
 
     @property
     def nothing(self) -> int:
+        """The code for no character at all, which follows the last character's."""
         return len(self.characters)
 
     @cached_property
@@ -48,21 +50,23 @@ class Alphabet:
         return {character: code for code, character in enumerate(self.characters)}
 
     def encode(self, text: str) -> list[int]:
-        """A character outside the alphabet reads as the mark for rare ones, or else as a space."""
+        """Return a text's codes. An unknown character reads as the mark for rare ones, or else as a space."""
         other = self._codes.get(UNKNOWN, self._codes[" "])
         return [self._codes.get(character, other) for character in text]
 
     def decode(self, codes: Iterable[int]) -> str:
+        """Return the text of some codes, without the blanks."""
         return "".join(self.characters[code] for code in codes if code != self.nothing)
 
 
 def split(text: str) -> tuple[str, str]:
-    """The part to train on, and the last tenth, which neither training nor the reward sees."""
+    """Split a text into the part to train on and the last tenth, which neither training nor the reward sees."""
     cut = len(text) * 9 // 10
     return text[:cut], text[cut:]
 
 
 def fetch(source: str, store: TableStore) -> str:
+    """Return the text of a file or URL, or else the corpus's prose. Refuse one that is too short to train on."""
     text, name = (read_text(source), source) if source else ("".join(_prose(store)), "The corpus's train split")
     if len(text) < _SHORTEST:
         remedy = "Give a longer text." if source else "Build more with `narrative run`, or set text to a file."
@@ -73,6 +77,7 @@ def fetch(source: str, store: TableStore) -> str:
 
 
 def read_text(source: str) -> str:
+    """Read a file or URL as text with Unix line ends."""
     is_url = source.startswith(("http://", "https://"))
     try:
         text = decode_text(_download(source) if is_url else read_file(Path(source).expanduser()))

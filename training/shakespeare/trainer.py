@@ -27,14 +27,13 @@ def prepare(run: Run[ShakespeareSettings]) -> Results:
 
 def train(run: Run[ShakespeareSettings]) -> Results:
     """The swarm learns by reward alone, through the phases of the curriculum."""
-    from training.devices import set_up
-    from training.shakespeare.material import Material
+    from training.shakespeare.dataset import Dataset
     from training.shakespeare.swarm import Swarm
-    from training.state import STATE_FILE, load_state, random_state, restore_random_state, save_state
+    from training.state import STATE_FILE, load_state, random_state, restore_random_state, save_state, set_up
 
     settings, device = run.settings, set_up(run.settings)
-    material = Material.of(run.folder, settings, device)
-    swarm = Swarm(settings, material.statistics, material.alphabet)
+    dataset = Dataset.of(run.folder, settings, device)
+    swarm = Swarm(settings, dataset.statistics, dataset.alphabet)
     if checkpoint := run.resume(_STAGE):
         state = load_state(checkpoint.path / STATE_FILE)
         swarm.restore(state["swarm"])
@@ -45,42 +44,37 @@ def train(run: Run[ShakespeareSettings]) -> Results:
         save_state(folder / STATE_FILE, {"swarm": swarm.state(), "random": random_state(device)})
 
     while swarm.steps < settings.steps:
-        figures = swarm.step()
-        run.log(_STAGE, swarm.steps, figures, settings.steps)
+        metrics = swarm.step()
+        run.log(_STAGE, swarm.steps, metrics, settings.steps)
         if swarm.steps % settings.save_interval == 0 or swarm.steps == settings.steps:
-            run.save(_STAGE, swarm.steps, write, figures)
+            run.save(_STAGE, swarm.steps, write, metrics)
             run.observer.show(_samples(swarm.samples))
     return {"phase reached": f"{swarm.curriculum.phase + 1} of {len(PHASES)}", **_samples(swarm.samples)}
 
 
 def evaluate(run: Run[ShakespeareSettings]) -> Results:
     """Restores the held-out text and writes from noise, beside copying and a trigram model."""
-    from training.devices import set_up
-    from training.shakespeare.comparison import beside_baselines
-    from training.shakespeare.examination import sheet
-    from training.shakespeare.material import Material
+    from training.shakespeare.baselines import compare_with_baselines
+    from training.shakespeare.dataset import Dataset
+    from training.shakespeare.evaluation import results_table
     from training.shakespeare.model import CharacterModel
+    from training.state import set_up
 
     device, checkpoint = set_up(run.settings), run.latest(_STAGE)
     assert checkpoint is not None
-    figures = beside_baselines(
-        CharacterModel.load(checkpoint.path, device), Material.of(run.folder, run.settings, device)
-    )
-    own = {f"held_out/{name}": value for name, value in figures["checkpoint"].items()}
+    model = CharacterModel.load(checkpoint.path, device)
+    metrics = compare_with_baselines(model, Dataset.of(run.folder, run.settings, device))
+    own = {f"held_out/{name}": value for name, value in metrics["checkpoint"].items()}
     run.log(_STAGE, checkpoint.step, own)
     run.annotate(checkpoint, own)
-    return {"held-out text": sheet(figures)}
+    return {"held-out text": results_table(metrics)}
 
 
 def _samples(samples: dict[int, tuple[str, str]]) -> Results:
-    rows = (
-        (
-            f"{phase + 1} {PHASES[phase].focus}",
-            f"{PHASES[phase].corruption:.0%}",
-            *(each.replace("\n", "⏎") for each in texts),
-        )
-        for phase, texts in sorted(samples.items())
-    )
+    rows = []
+    for index, texts in sorted(samples.items()):
+        phase, shown = PHASES[index], (text.replace("\n", "⏎") for text in texts)
+        rows.append((f"{index + 1} {phase.focus}", f"{phase.corruption:.0%}", *shown))
     return {"samples": ResultTable(("phase", "corruption", "given", "written"), tuple(rows))}
 
 

@@ -8,7 +8,7 @@ IMPOSSIBLE = "That is not possible here."
 
 
 class View(Struct, frozen=True):
-    """`score` is the share of the best possible score. `feedback` is what came of the last command."""
+    """An observation. `score` is the share of the best possible, and `feedback` came of the last command."""
 
     goal: str
     scene: str
@@ -20,23 +20,24 @@ class View(Struct, frozen=True):
     won: bool = False
 
     def matching(self, command: str) -> str | None:
-        """The possible command that this one is, but for case and spacing."""
+        """Return the possible command that equals this one but for case and spacing."""
         asked = command.lower().split()
         return next((each for each in self.commands if each.lower().split() == asked), None)
 
 
 class Game(Protocol):
-    """Games of one `family` share a world, so their results are not independent."""
+    """A text game. Games of one `family` share a world, so their results are not independent."""
 
     name: str
     kind: str
     level: str
     family: str
 
-    def reset(self) -> View: ...
+    def reset(self) -> View:
+        """Start an episode."""
 
     def step(self, command: str) -> View:
-        """A command that is not among the possible ones changes nothing."""
+        """Execute a command. One that is not among the possible ones changes nothing."""
 
     def walkthrough(self) -> tuple[str, ...]:
-        """Commands that reach the best possible score."""
+        """Return commands that reach the best possible score."""

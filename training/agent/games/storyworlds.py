@@ -23,15 +23,16 @@ _world = lru_cache(maxsize=1024)(load)
 
 
 class StoryGame:
-    """The score is 1 at the named ending, where the witness leads, and 0 anywhere else."""
+    """A storyworld as a game. The score is 1 at the named ending, where the witness leads, and 0 elsewhere."""
 
     kind = "storyworld"
 
-    def __init__(self, world_id: str, document: bytes, ending: str, odds: float, witness: tuple[str, ...]) -> None:
-        self.name, self.family, self.level = f"{world_id}/{ending}", world_id, LEVELS[odds < _LIKELY]
+    def __init__(self, world_id: str, document: bytes, ending: str, chance: float, witness: tuple[str, ...]) -> None:
+        self.name, self.family, self.level = f"{world_id}/{ending}", world_id, LEVELS[chance < _LIKELY]
         self._document, self._ending, self._witness = document, ending, witness
 
     def reset(self) -> View:
+        """Start at the world's first encounter."""
         world = _world(self._document)
         ending = next(each for each in world.encounters if each.id == self._ending)
         self._goal = f"Reach the ending “{ending.title or ending.id}”.\n{plain_text(ending.text)}".strip()
@@ -39,11 +40,13 @@ class StoryGame:
         return self._look("")
 
     def step(self, command: str) -> View:
+        """Choose the open option that has this text."""
         if (known := self._view.matching(command)) is None:
             return replace(self._view, feedback=IMPOSSIBLE)
         return self._look(self._play.choose(self._play.open_options[self._view.commands.index(known)]).text)
 
     def walkthrough(self) -> tuple[str, ...]:
+        """Return the ending's witness as commands."""
         view, commands = self.reset(), []
         for option in self._witness:
             commands.append(view.commands[self._play.open_options.index(option)])
@@ -65,7 +68,7 @@ class StoryGame:
 
 
 def story_games(store: TableStore, held_out: bool, most_worlds: int) -> Iterator[StoryGame]:
-    """One for each ending of the accepted worlds of the train split, or else of the other splits."""
+    """Yield a game for each ending of the accepted worlds of the train split, or else of the other splits."""
     selection = Selection(where=f"split {'<>' if held_out else '='} 'train'")
     for batch, selected in selected_worlds(store, selection, silently):
         worlds, most_worlds = selected.head(most_worlds), most_worlds - selected.height
@@ -73,7 +76,7 @@ def story_games(store: TableStore, held_out: bool, most_worlds: int) -> Iterator
         documents = {name: document.encode() for name, document in rows.iter_rows()}
         wanted = of_worlds(worlds) & (pl.col("kind") == "ending") & (pl.col("witness").list.len() > 0)
         endings = store.read(ENDINGS, batch, "world_id", "encounter", "probability", "witness", where=wanted)
-        for name, ending, odds, witness in endings.iter_rows():
-            yield StoryGame(name, documents[name], ending, odds, tuple(witness))
+        for name, ending, probability, witness in endings.iter_rows():
+            yield StoryGame(name, documents[name], ending, probability, tuple(witness))
         if most_worlds <= 0:
             return

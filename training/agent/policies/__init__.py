@@ -1,1 +1,1 @@
-"""The policies: random play, an oracle, a small network, and language models."""
+"""The policies: a small network, and language models."""

@@ -5,22 +5,21 @@ import random
 from typing import Any
 
 from narrative_assets.llm.errors import FatalError
-from training.agent.games.interface import Game
-from training.agent.prompts import messages_for
-from training.agent.server import InferenceClient
+from training.agent.server import Server
 from training.agent.settings import PolicySettings
-from training.agent.turns import Alternative, Situation
+from training.agent.turns import Alternative, Policy, Situation, messages_for
 
 _TOP_TOKENS = 5
 
 
-class EndpointPolicy:
-    def __init__(self, server: InferenceClient, settings: PolicySettings) -> None:
+class EndpointPolicy(Policy):
+    """Samples replies from a server, and takes their entropy from its top log-probabilities."""
+
+    def __init__(self, server: Server, settings: PolicySettings) -> None:
         self._server, self._settings = server, settings
 
-    def begin(self, game: Game) -> None: ...
-
     def propose(self, situation: Situation, count: int) -> list[Alternative]:
+        """Request that many replies, each with its own seed."""
         body = {
             "messages": messages_for(situation),
             "max_tokens": self._settings.max_tokens,
@@ -28,18 +27,15 @@ class EndpointPolicy:
             "logprobs": True,
             "top_logprobs": _TOP_TOKENS,
         }
-        answers = self._server.post(
-            "/chat/completions", [body | {"seed": random.getrandbits(31)} for _ in range(count)]
-        )
-        return [self._read(answer) for answer in answers]
+        bodies = [body | {"seed": random.getrandbits(31)} for _ in range(count)]
+        return [self._read(answer) for answer in self._server.post("/chat/completions", bodies)]
 
     def _read(self, answer: Any) -> Alternative:
         try:
             choice = answer["choices"][0]
             text, tokens = choice["message"]["content"] or "", (choice.get("logprobs") or {}).get("content") or []
-            entropies = [
-                _entropy([each["logprob"] for each in token.get("top_logprobs") or [token]]) for token in tokens
-            ]
+            tops = (token.get("top_logprobs") or [token] for token in tokens)
+            entropies = [_entropy([each["logprob"] for each in top]) for top in tops]
             text = text.encode(errors="replace").decode()
         except (KeyError, IndexError, TypeError, AttributeError):
             raise FatalError(
@@ -53,7 +49,7 @@ class EndpointPolicy:
         return Alternative.of(text, entropies)
 
 
-def _entropy(log_odds: list[float]) -> float:
+def _entropy(logprobs: list[float]) -> float:
     """A lower bound: all the tokens that the server leaves out count as one."""
-    odds = [math.exp(each) for each in log_odds]
-    return -sum(each * math.log(each) for each in (*odds, 1 - sum(odds)) if each > 0)
+    probs = [math.exp(each) for each in logprobs]
+    return -sum(each * math.log(each) for each in (*probs, 1 - sum(probs)) if each > 0)

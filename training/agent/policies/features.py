@@ -21,6 +21,7 @@ _MOST_NAMING_WORDS = 8
 
 @lru_cache(maxsize=4096)
 def command_features(situation: Situation) -> list[list[int]]:
+    """Return the hashed features of each possible command."""
     view, recalled = situation.view, situation.recalled
     sources = {
         "goal": view.goal,
@@ -92,9 +93,8 @@ def _plain(text: str) -> str:
 def _words_before(text: str, thing: str) -> frozenset[str] | None:
     """The two words before each mention of the thing. None if there is no mention."""
     *befores, _ = _plain(text).replace(f" {thing} ", f" \0 {thing} ").split("\0")
-    return (
-        frozenset(word for each in befores for word in each.rpartition("|")[2].split()[-2:] or "|") if befores else None
-    )
+    last_words = (each.rpartition("|")[2].split()[-2:] or ["|"] for each in befores)
+    return frozenset(word for each in last_words for word in each) if befores else None
 
 
 def _place(ahead: str, command: str) -> int | None:

@@ -1,31 +1,34 @@
-"""A language model in this process as a policy."""
+"""A language model in this process: as a policy, and as the learner that trains its LoRA adapter."""
 
 import json
 import random
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 import llguidance
 import torch
+from torch.nn.functional import cross_entropy
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.llm.backends.sampling import Model, Row, decode, draw_token
-from training.agent.games.interface import Game
-from training.agent.prompts import messages_for
-from training.agent.replies import Reply, written
-from training.agent.settings import PolicySettings
-from training.agent.turns import Alternative, Situation
+from training.agent.settings import Learning, PolicySettings
+from training.agent.turns import Action, Alternative, Policy, Situation, Turn, format_action, messages_for
+from training.optimization import clipped_loss, group_advantages
 
 # Short, or a small model would run out of tokens before its command.
 _PHRASE = r'[A-Za-z][^<"\\\x00-\x1f]{0,99}'
+_LARGEST_GRADIENT = 1.0
 
 
-class LocalPolicy:
+class LocalPolicy(Policy):
+    """Samples replies from a local model, under a grammar if the settings ask for one."""
+
     def __init__(self, model: Model, settings: PolicySettings, concurrent: bool) -> None:
         self._model, self._settings, self._concurrent = model, settings, concurrent
 
-    def begin(self, game: Game) -> None: ...
-
     def propose(self, situation: Situation, count: int) -> list[Alternative]:
+        """Sample that many replies, with the entropy of each token."""
         model, prompt = self._model, self._model.prompt(messages_for(situation))
         if (room := model.room(prompt, self._settings.max_tokens)) < 1:
             raise NarrativeError(f"A prompt of {len(prompt):,} tokens fills the context of {self._settings.model}.")
@@ -48,13 +51,50 @@ class LocalPolicy:
     def _grammar(self, situation: Situation) -> llguidance.LLMatcher | None:
         if not self._settings.constrained:
             return None
-        quoted = (
-            json.dumps(each, ensure_ascii=False)[1:-1].replace("<", "\\u003c") for each in situation.view.commands
-        )
-        form = _literal(written(Reply("PHRASE", "PHRASE", "COMMAND", "PHRASE")))
+        commands = situation.view.commands
+        quoted = (json.dumps(each, ensure_ascii=False)[1:-1].replace("<", "\\u003c") for each in commands)
+        form = _literal(format_action(Action("PHRASE", "PHRASE", "COMMAND", "PHRASE")))
         pattern = form.replace("PHRASE", _PHRASE).replace("COMMAND", f"({'|'.join(map(_literal, quoted))})")
         return llguidance.LLMatcher(self._model.vocabulary, llguidance.LLMatcher.grammar_from_regex(pattern))
 
 
 def _literal(text: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
+
+
+class LoraLearner:
+    """Updates a LoRA adapter by GRPO, whoever wrote the replies."""
+
+    def __init__(self, model: Model, settings: Learning) -> None:
+        self._model, self._settings = model, settings
+        self._weights = [weight for weight in model.network.parameters() if weight.requires_grad]
+        self.optimizer = torch.optim.AdamW(self._weights, settings.lora_learning_rate, weight_decay=0.0)
+
+    def update(self, turns: Sequence[Turn], weights: Sequence[float], pace: float) -> dict[str, float]:
+        """Take one step of the optimizer, a reply at a time, so that memory does not grow with the batch."""
+        model, total = self._model, 0.0
+        self.optimizer.zero_grad()
+        for turn, weight in zip(turns, weights, strict=True):
+            prompt = model.prompt(messages_for(turn.situation))
+            advantages = group_advantages(torch.tensor([each.score for each in turn.alternatives]), scaled=False)
+            for each, advantage in zip(turn.alternatives, advantages, strict=True):
+                reply = [*model.tokenizer(each.text, add_special_tokens=False)["input_ids"], model.ends[0]]
+                tokens = torch.tensor([prompt + reply], device=model.network.device)
+                logits = model.network(tokens[:, :-1], use_cache=False, logits_to_keep=len(reply)).logits[0]
+                logprobs = -cross_entropy(logits.float(), tokens[0, len(prompt) :], reduction="none")
+                each.logprobs = each.logprobs or logprobs.tolist()
+                sampled = logprobs.new_tensor(each.logprobs)
+                losses = clipped_loss(logprobs, sampled, advantage, self._settings.clip_range)
+                loss = losses.mean() * weight / len(turn.alternatives) / len(turns)
+                loss.backward()  # type: ignore[no-untyped-call]
+                total += loss.item()
+        size = torch.nn.utils.clip_grad_norm_(self._weights, _LARGEST_GRADIENT)
+        self.optimizer.param_groups[0]["lr"] = pace * self._settings.lora_learning_rate
+        self.optimizer.step()
+        return {"loss": total, "gradient_norm": size.item()}
+
+    def save(self, folder: Path) -> None:
+        """Write the adapter and its tokenizer into a folder."""
+        self._model.network.save_pretrained(folder)
+        self._model.tokenizer.save_pretrained(folder)
+        (folder / "README.md").unlink(missing_ok=True)

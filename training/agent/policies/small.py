@@ -11,12 +11,10 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from training.agent.games.interface import Game
 from training.agent.policies.features import BUCKETS, command_features
-from training.agent.replies import LONGEST_MEMORY, Reply, written
 from training.agent.settings import Learning
-from training.agent.turns import Alternative, Situation, Turn, confidence
-from training.policy_loss import clipped_loss, group_advantages
+from training.agent.turns import LONGEST_MEMORY, Action, Alternative, Policy, Situation, Turn, confidence, format_action
+from training.optimization import clipped_loss, group_advantages
 from training.state import load_weights
 
 _HIDDEN = 15
@@ -32,7 +30,7 @@ class _Network(nn.Module):
         self.combine = nn.Linear(_HIDDEN, 1, bias=False)
 
     def forward(self, situations: Sequence[Situation]) -> Tensor:
-        """The log-odds of each command in each situation, padded with what is as good as impossible."""
+        """The log-probability of each command in each situation, padded with what is as good as impossible."""
         bags, device = [bag for each in situations for bag in command_features(each)], self.offsets.device
         starts = torch.tensor([0, *accumulate(map(len, bags[:-1]))], device=device)
         summed = self.features(torch.tensor([code for bag in bags for code in bag], device=device), starts)
@@ -41,8 +39,8 @@ class _Network(nn.Module):
         return nn.utils.rnn.pad_sequence(list(rows), batch_first=True, padding_value=-1e4).log_softmax(-1)
 
 
-class SmallPolicy:
-    """Its entropy for a command is that command's surprisal, and it expects what `expectation` recalls."""
+class SmallPolicy(Policy):
+    """The small network as policy and learner. A command's entropy is its surprisal."""
 
     def __init__(
         self, settings: Learning, expectation: Callable[[str], str | None], device: torch.device, folder: Path | None
@@ -52,22 +50,23 @@ class SmallPolicy:
         if folder is not None:
             load_weights(self.network, folder / _WEIGHTS_FILE)
         # The large epsilon keeps a feature that is rarely met from leaping at each meeting.
-        self._optimizer = torch.optim.Adam(self.network.parameters(), settings.learning_rate, eps=1e-5, fused=True)
-
-    def begin(self, game: Game) -> None: ...
+        self.optimizer = torch.optim.Adam(self.network.parameters(), settings.learning_rate, eps=1e-5, fused=True)
 
     @torch.no_grad()
     def propose(self, situation: Situation, count: int) -> list[Alternative]:
-        log_odds, alternatives = self.network([situation])[0].tolist(), []
-        for place in random.choices(range(len(log_odds)), list(map(math.exp, log_odds)), k=count):
-            command, own = situation.view.commands[place], log_odds[place]
+        """Sample that many commands, each predicting the outcome that `expectation` recalls."""
+        logprobs, alternatives = self.network([situation])[0].tolist(), []
+        for place in random.choices(range(len(logprobs)), list(map(math.exp, logprobs)), k=count):
+            command, own = situation.view.commands[place], logprobs[place]
             expected = self._expectation(command) or "Something new."
-            reply = Reply(f"Its odds are {math.exp(own):.0%}.", command[:LONGEST_MEMORY], command, expected)
+            reply = Action(f"Its odds are {math.exp(own):.0%}.", command[:LONGEST_MEMORY], command, expected)
             # Not parsed again: a story's own words could break the form.
-            alternatives.append(Alternative(written(reply), reply, None, -own, confidence([-own]), [own]))
+            alternatives.append(Alternative(format_action(reply), reply, None, -own, confidence([-own]), [own]))
         return alternatives
 
     def update(self, turns: Sequence[Turn], weights: Sequence[float], pace: float) -> dict[str, float]:
+        """Take one step of the optimizer on the clipped loss, less an entropy bonus."""
+
         def table(value: Callable[[Turn, Any], float]) -> Tensor:
             rows = [[value(turn, each) for each in turn.alternatives] for turn in turns]
             return torch.tensor(rows, device=self.network.offsets.device)
@@ -75,20 +74,15 @@ class SmallPolicy:
         policy = self.network([turn.situation for turn in turns])
         drawn = policy.gather(1, table(lambda turn, each: turn.situation.view.commands.index(each.reply.command)))
         advantages = group_advantages(table(lambda _, each: each.score), scaled=False)
-        losses = clipped_loss(drawn, table(lambda _, each: each.log_odds[0]), advantages, self._settings.clip_range)
+        losses = clipped_loss(drawn, table(lambda _, each: each.logprobs[0]), advantages, self._settings.clip_range)
         entropy = -(policy.exp() * policy).sum(1).mean()
         loss = (losses.mean(1) * policy.new_tensor(weights)).mean() - self._settings.entropy_bonus * entropy
-        self._optimizer.zero_grad()
+        self.optimizer.zero_grad()
         loss.backward()
-        self._optimizer.param_groups[0]["lr"] = pace * self._settings.learning_rate
-        self._optimizer.step()
+        self.optimizer.param_groups[0]["lr"] = pace * self._settings.learning_rate
+        self.optimizer.step()
         return {"loss": loss.item(), "entropy": entropy.item()}
 
     def save(self, folder: Path) -> None:
+        """Write the weights into a folder."""
         save_file(self.network.state_dict(), folder / _WEIGHTS_FILE)
-
-    def state(self) -> dict[str, Any]:
-        return self._optimizer.state_dict()
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._optimizer.load_state_dict(state)

@@ -8,10 +8,9 @@ from typing import Any
 
 from narrative_assets.quality.language import words
 from training.agent.games.interface import Game
-from training.agent.prompts import described
 from training.agent.scoring.vrcli import Scorer, improvements, vrcli_reward
 from training.agent.settings import AgentSettings
-from training.agent.turns import Episode, Turn
+from training.agent.turns import Episode, Turn, format_situation
 
 _BASELINE_RATE = 0.08
 # Only enough to rank the untried among themselves.
@@ -23,7 +22,7 @@ def _bucket(*parts: object) -> int:
     return zlib.crc32(repr(parts).encode()) % _BUCKETS
 
 
-def _newness(turns: Sequence[Turn]) -> Iterator[float]:
+def _novelty(turns: Sequence[Turn]) -> Iterator[float]:
     """From 0 to 1 for each turn, by the words that its outcome and the commands after it brought to the episode."""
     offers = [" ".join(turn.situation.view.commands) for turn in turns]
     known = set(words(f"{turns[0].situation.view.scene} {offers[0]}")) if turns else set()
@@ -33,8 +32,8 @@ def _newness(turns: Sequence[Turn]) -> Iterator[float]:
         yield 1 - 0.8 ** len(new)
 
 
-class Credit:
-    """The executed command, and each duplicate of it, scores its prediction, its form and its discounted return.
+class CreditAssigner:
+    """Assigns scores. The executed command and its duplicates get their prediction, form and discounted return.
 
     An untried one scores its form and the return that was expected, so it wins only where the tried one disappointed.
     Only the game's reward is discounted back: the others are paid at every turn, and would pay for stalling.
@@ -43,31 +42,34 @@ class Credit:
     def __init__(self, settings: AgentSettings, scorer: Scorer) -> None:
         self._rewards, self._curious, self._scorer = settings.rewards, settings.improvements.curiosity, scorer
         self._expected: defaultdict[int, float] = defaultdict(float)
-        self._sights: Counter[int] = Counter()
+        self._visits: Counter[int] = Counter()
 
     def assign(self, episode: Episode) -> None:
+        """Fill in each turn's return, curiosity and surprise, and each alternative's score."""
         later = 0.0
         for turn in reversed(episode.turns):
             turn.discounted = later = turn.reward + self._rewards.discount * later
-        for turn, newness in zip(episode.turns, _newness(episode.turns), strict=True):
+        for turn, novelty in zip(episode.turns, _novelty(episode.turns), strict=True):
             # Novelty is of what the game showed. The agent's own error of prediction would pay it for being wrong.
-            if self._curious and newness:
-                self._sights[sight := _bucket(episode.game.family, turn.outcome)] += 1
-                turn.curiosity = self._rewards.curiosity * newness / self._sights[sight] ** 0.5
+            if self._curious and novelty:
+                self._visits[sight := _bucket(episode.game.family, turn.outcome)] += 1
+                turn.curiosity = self._rewards.curiosity * novelty / self._visits[sight] ** 0.5
             self._score(episode.game, turn)
 
     def state(self) -> Any:
-        return list(self._expected.items()), list(self._sights.items())
+        """Return the baselines and the visit counts, for a checkpoint."""
+        return list(self._expected.items()), list(self._visits.items())
 
     def restore(self, state: Any) -> None:
-        self._expected, self._sights = defaultdict(float, state[0]), Counter(dict(state[1]))
+        """Resume from what `state` returned."""
+        self._expected, self._visits = defaultdict(float, state[0]), Counter(dict(state[1]))
 
     def _score(self, game: Game, turn: Turn) -> None:
         if turn.chosen is None:
             return
         rewards, tried = self._rewards, [each for each in turn.alternatives if each.executed]
         predictions = list(dict.fromkeys(each.reply.expected_outcome for each in tried if each.reply))
-        gains = improvements(self._scorer, described(turn.situation), turn.command, predictions, turn.outcome)
+        gains = improvements(self._scorer, format_situation(turn.situation), turn.command, predictions, turn.outcome)
         for each in tried:
             assert each.reply is not None
             each.vrcli = vrcli_reward(gains[predictions.index(each.reply.expected_outcome)], rewards.continuous)

@@ -10,19 +10,18 @@ from training.agent.server import InferenceClient
 
 
 class EndpointScorer:
-    """Batched, all prompts go in one request, where the server's own cache can share their prefix."""
+    """Asks a server for perplexities. Batched, all prompts go in one request, and can share a cached prefix."""
 
     def __init__(self, server: InferenceClient, batched: bool) -> None:
         self.name, self._server, self._batched = f"{server.url} {server.model}", server, batched
 
     def perplexities(self, prefix: str, middles: Sequence[str], outcome: str) -> list[float]:
+        """Return the outcome's perplexity after the prefix and each middle."""
         prompts = [prefix + middle + outcome for middle in middles]
         found = []
         for some in [prompts] if self._batched else [[prompt] for prompt in prompts]:
-            answers = self._server.post(
-                "/completions", [{"prompt": some, "max_tokens": 1, "echo": True, "logprobs": 0}]
-            )
-            if not answers:
+            body = {"prompt": some, "max_tokens": 1, "echo": True, "logprobs": 0}
+            if not (answers := self._server.post("/completions", [body])):
                 raise FatalError(f"{self._server.url} did not score a prediction. Run again to go on.")
             found += [self._read(answers[0], place, prompt, len(outcome)) for place, prompt in enumerate(some)]
         return found
@@ -31,7 +30,7 @@ class EndpointScorer:
         try:
             [echoed] = (choice["logprobs"] for choice in answer["choices"] if choice["index"] == place)
             tokens = zip(echoed["text_offset"], echoed["token_logprobs"], strict=True)
-            return math.exp(-fmean(odds for offset, odds in tokens if len(prompt) - length <= offset < len(prompt)))
+            return math.exp(-fmean(probs for offset, probs in tokens if len(prompt) - length <= offset < len(prompt)))
         except (KeyError, TypeError, ValueError):
             raise FatalError(
                 f"{self._server.url} gives no log-probabilities of a prompt, which VR-CLI needs. "

@@ -12,17 +12,17 @@ from narrative_assets.llm.backends.sampling import Model
 
 
 class ModelScorer:
-    """It sets a LoRA adapter aside, so that the agent cannot raise its reward by changing its judge."""
+    """Computes perplexities with the LoRA adapter off, so that the agent cannot change its own judge."""
 
     def __init__(self, name: str, model: Model, batched: bool) -> None:
         self.name, self._model, self._batched = name, model, batched
 
     @torch.inference_mode()
     def perplexities(self, prefix: str, middles: Sequence[str], outcome: str) -> list[float]:
+        """Return the outcome's perplexity after the prefix and each middle."""
         network = self._model.network.eval()
-        start, wanted, *between = self._model.tokenizer([prefix, outcome, *middles], add_special_tokens=False)[
-            "input_ids"
-        ]
+        encoded = self._model.tokenizer([prefix, outcome, *middles], add_special_tokens=False)
+        start, wanted, *between = encoded["input_ids"]
         frozen: AbstractContextManager[Any] = getattr(network, "disable_adapter", nullcontext)()
         with frozen:
             if self._batched:

@@ -16,12 +16,12 @@ _LONGEST_OUTCOME = 300
 
 
 class Scorer(Protocol):
-    """`name` tells its model from every other."""
+    """A source of perplexities. `name` tells its model from every other."""
 
     name: str
 
     def perplexities(self, prefix: str, middles: Sequence[str], outcome: str) -> list[float]:
-        """That of the outcome alone, after the prefix and each of the middles."""
+        """Return the perplexity of the outcome alone, after the prefix and each of the middles."""
 
 
 class WordScorer:
@@ -31,17 +31,18 @@ class WordScorer:
     _VOCABULARY = 5000
 
     def perplexities(self, prefix: str, middles: Sequence[str], outcome: str) -> list[float]:
+        """Return the outcome's perplexity under the word counts of the prefix and each middle."""
         wanted, far = words(outcome) or [""], Counter(words(prefix))
         usual = [0.4 * far[word] / max(1, far.total()) + 0.3 / self._VOCABULARY for word in wanted]
         found = []
         for near in (Counter(words(middle)) for middle in middles):
-            odds = (base + 0.3 * near[word] / max(1, near.total()) for word, base in zip(wanted, usual, strict=True))
-            found.append(math.exp(-sum(map(math.log, odds)) / len(wanted)))
+            probs = (base + 0.3 * near[word] / max(1, near.total()) for word, base in zip(wanted, usual, strict=True))
+            found.append(math.exp(-sum(map(math.log, probs)) / len(wanted)))
         return found
 
 
 class CachedScorer:
-    """Keeps the perplexities that were last asked for."""
+    """An LRU cache around a scorer."""
 
     def __init__(self, scorer: Scorer, size: int = 10_000) -> None:
         self.name, self._scorer, self._size = scorer.name, scorer, size
@@ -49,11 +50,11 @@ class CachedScorer:
         self.asked = self.computed = 0
 
     def perplexities(self, prefix: str, middles: Sequence[str], outcome: str) -> list[float]:
+        """Return the perplexities, computing only those that are not cached."""
         keys = [hashlib.sha256(msgspec.json.encode([self.name, prefix, each, outcome])).digest() for each in middles]
         if missing := {key: middle for key, middle in zip(keys, middles, strict=True) if key not in self._known}:
-            self._known.update(
-                zip(missing, self._scorer.perplexities(prefix, [*missing.values()], outcome), strict=True)
-            )
+            computed = self._scorer.perplexities(prefix, [*missing.values()], outcome)
+            self._known.update(zip(missing, computed, strict=True))
         self.asked, self.computed = self.asked + len(keys), self.computed + len(missing)
         found = [self._known[key] for key in keys]
         for key in keys:
@@ -63,21 +64,22 @@ class CachedScorer:
         return found
 
 
-def framed(state: str, command: str, predictions: Sequence[str], outcome: str) -> tuple[str, list[str], str]:
-    """A scorer's arguments. The first middle has no prediction."""
+def scorer_inputs(state: str, command: str, predictions: Sequence[str], outcome: str) -> tuple[str, list[str], str]:
+    """Return the prefix, middles and outcome for a scorer. The first middle has no prediction."""
     middles = ["Outcome:\n", *(f"Expected: {prediction}\nOutcome:\n" for prediction in predictions)]
     return f"{state}\n\nCommand: {command}\n", middles, outcome[:_LONGEST_OUTCOME]
 
 
 def improvements(scorer: Scorer, state: str, command: str, predictions: Sequence[str], outcome: str) -> list[float]:
-    """In percent, for each prediction. Nothing can be predicted of an outcome that is empty."""
+    """Return the percentage of the outcome's perplexity that each prediction removes: 0 if it is empty."""
     if not outcome:
         return [0.0] * len(predictions)
-    plain, *informed = scorer.perplexities(*framed(state, command, predictions, outcome))
+    plain, *informed = scorer.perplexities(*scorer_inputs(state, command, predictions, outcome))
     return [100 * (1 - each / plain) for each in informed]
 
 
 def vrcli_reward(improvement: float, continuous: bool) -> float:
+    """Turn an improvement in percent into a reward: in four levels, or in proportion."""
     if continuous:
         return max(0.0, improvement / 100)
     return next((reward for least, reward in _LEVELS if improvement >= least), 0.0)

@@ -22,31 +22,34 @@ _FIRST_LENGTH, _LAST_LENGTH = 48, 700
 _TOKENS_OF_OPENINGS = 450
 
 
-class Lesson(NamedTuple):
+class WeightedSequence(NamedTuple):
+    """A tokenized conversation, with each token's weight in the loss."""
+
     tokens: Tensor
     weights: Tensor
 
 
-class Lessons(torch.utils.data.Dataset[list[Lesson]]):
-    """In the order in which they are taken. An item is one draft, or as many openings as cost the same."""
+class SftDataset(torch.utils.data.Dataset[list[WeightedSequence]]):
+    """The sequences in training order. An item is one draft, or as many openings as cost the same."""
 
-    def __init__(self, drafts: list[Lesson], items: int, openings: int, seed: int) -> None:
+    def __init__(self, drafts: list[WeightedSequence], items: int, openings: int, seed: int) -> None:
         self._drafts, self._items, self._openings, self._seed = drafts, items, openings, seed
 
     def __len__(self) -> int:
         return self._items
 
-    def __getitem__(self, item: int) -> list[Lesson]:
+    def __getitem__(self, item: int) -> list[WeightedSequence]:
         if item >= self._openings:
             return [self._drafts[(item - self._openings) % len(self._drafts)]]
         grown = max(0.0, (3 * item / self._openings - 1) / 2)
         length = int(_FIRST_LENGTH * (_LAST_LENGTH / _FIRST_LENGTH) ** grown)
         chosen = random.Random(f"{self._seed} {item}").choices(self._drafts, k=max(1, _TOKENS_OF_OPENINGS // length))
-        return [Lesson(each.tokens[:length], each.weights[:length]) for each in chosen]
+        return [WeightedSequence(each.tokens[:length], each.weights[:length]) for each in chosen]
 
 
-def lessons_of(tokenizer: Any, conversations: list[Messages], settings: Scratch, longest: int) -> list[Lesson]:
-    lessons = []
+def tokenize(tokenizer: Any, conversations: list[Messages], settings: Scratch, longest: int) -> list[WeightedSequence]:
+    """Tokenize conversations. The prompt weighs nothing in the loss, and prose weighs `prose_weight`."""
+    sequences = []
     for conversation in conversations:
         whole = tokenizer.apply_chat_template(conversation, tokenize=False)
         asked = len(tokenizer.apply_chat_template(conversation[:-1], add_generation_prompt=True, tokenize=False))
@@ -56,35 +59,32 @@ def lessons_of(tokenizer: Any, conversations: list[Messages], settings: Scratch,
         weights[:asked] = 0
         encoded = tokenizer(whole, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         starts = [start for start, _ in encoded["offset_mapping"]]
-        lessons.append(Lesson(torch.tensor(encoded["input_ids"][:longest]), weights[starts[:longest]]))
-    return lessons
+        sequences.append(WeightedSequence(torch.tensor(encoded["input_ids"][:longest]), weights[starts[:longest]]))
+    return sequences
 
 
-def collated(items: list[list[Lesson]]) -> dict[str, Tensor]:
-    """Padding follows each lesson and weighs nothing, so it needs no mask."""
-    tokens, weights = zip(*(lesson for item in items for lesson in item), strict=True)
+def collate(items: list[list[WeightedSequence]]) -> dict[str, Tensor]:
+    """Pad a batch. Padding follows each sequence and weighs nothing, so it needs no mask."""
+    tokens, weights = zip(*(sequence for item in items for sequence in item), strict=True)
     return {
         "input_ids": pad_sequence(list(tokens), batch_first=True),
         "labels": pad_sequence(list(weights), batch_first=True),
     }
 
 
-def weighted_loss(model: Any, inputs: dict[str, Tensor]) -> Tensor:
-    tokens, weights = inputs["input_ids"], inputs["labels"][:, 1:].flatten()
-    logits = model(tokens[:, :-1], use_cache=False).logits
-    losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), tokens[:, 1:].flatten(), reduction="none")
-    return losses @ weights / weights.sum().clamp(min=1)
-
-
-class LessonTrainer(transformers.Trainer):
-    """`labels` holds the weights: the targets are the tokens themselves."""
+class WeightedLossTrainer(transformers.Trainer):
+    """Trains with a weight on each token. `labels` holds the weights: the targets are the tokens themselves."""
 
     def __init__(self, model: Any, config: Any, **options: Any) -> None:
-        super().__init__(model, config, data_collator=collated, **options)
+        super().__init__(model, config, data_collator=collate, **options)
         self.model_accepts_loss_kwargs = False
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        loss = weighted_loss(model, inputs)
+        """Return the weighted mean cross-entropy of the next token."""
+        tokens, weights = inputs["input_ids"], inputs["labels"][:, 1:].flatten()
+        logits = model(tokens[:, :-1], use_cache=False).logits.flatten(0, 1).float()
+        losses = torch.nn.functional.cross_entropy(logits, tokens[:, 1:].flatten(), reduction="none")
+        loss = losses @ weights / weights.sum().clamp(min=1)
         return (loss, {}) if return_outputs else loss

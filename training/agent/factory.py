@@ -1,5 +1,6 @@
-"""Builds the policy, its learner and its scorer as the settings ask. Each imports only what it needs."""
+"""Builds the players: the baselines, and the agent that the settings ask for. Each imports only what it needs."""
 
+import random
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,15 +10,14 @@ from msgspec.structs import replace
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.files import write_bytes
-from training.agent.games.arcade import needs_textworld
+from training.agent.games.envs import needs_textworld
+from training.agent.games.interface import Game
 from training.agent.memory import Memory
-from training.agent.playing import Player
-from training.agent.policies.baselines import Oracle, RandomPolicy
+from training.agent.rollout import Player, Selector, Timings
 from training.agent.scoring.vrcli import CachedScorer, Scorer, WordScorer
-from training.agent.selection import Selector
 from training.agent.settings import AgentSettings
-from training.agent.timings import Timings
-from training.agent.turns import Learner, Policy
+from training.agent.turns import Action, Alternative, Learner, Policy, Situation, format_action
+from training.checkpoints import read_json
 
 if TYPE_CHECKING:
     import torch
@@ -29,18 +29,45 @@ if TYPE_CHECKING:
 _MEMORY_FILE = "memory.json"
 
 
+class RandomPolicy(Policy):
+    """Plays uniformly at random."""
+
+    def propose(self, situation: Situation, count: int) -> list[Alternative]:
+        """Propose one of the possible commands."""
+        return [_alternative("Any will do.", random.choice(situation.view.commands))]
+
+
+class Oracle(Policy):
+    """Follows the game's walkthrough, which for a storyworld is the ending's witness."""
+
+    def begin(self, game: Game) -> None:
+        """Read the game's walkthrough."""
+        self._commands = game.walkthrough()
+
+    def propose(self, situation: Situation, count: int) -> list[Alternative]:
+        """Propose the walkthrough's next command."""
+        remaining = self._commands[len(situation.moves) :]
+        return [_alternative("The walkthrough says so.", command) for command in remaining[:1]]
+
+
+def _alternative(thought: str, command: str) -> Alternative:
+    return Alternative.of(format_action(Action(thought, command, command, "Something happens.")), [0.0])
+
+
 def needs(settings: AgentSettings) -> dict[str, str]:
+    """Map each module that these settings need to the extra that has it."""
     by_model = settings.policy.kind != "small" or settings.rewards.scorer == "local"
     modules = ("torch", "safetensors", *(("transformers", "peft", "llguidance") if by_model else ()))
     return dict.fromkeys(modules, "train") | ({"textworld": "textworld"} if needs_textworld(settings.games) else {})
 
 
 def baselines(settings: AgentSettings) -> dict[str, Player]:
+    """Return the random player and the oracle."""
     return {"random": _player(settings, RandomPolicy()), "oracle": _player(settings, Oracle())}
 
 
 def trained(settings: AgentSettings, folder: Path) -> Player:
-    """A server's weights have not changed, so what was learned from its replies plays in this process."""
+    """Load a checkpoint's player. One trained on a server's replies plays locally, where its weights are."""
     if settings.policy.kind == "endpoint":
         settings = replace(settings, policy=replace(settings.policy, kind="local"))
     return Agent(settings, folder).player
@@ -58,29 +85,30 @@ class Agent:
         self._settings, self._folder = settings, folder
         self.memory = Memory(settings.improvements)
         if folder is not None:
-            try:
-                self.memory.restore(msgspec.json.decode((folder / _MEMORY_FILE).read_bytes()))
-            except (OSError, msgspec.MsgspecError) as error:
-                raise NarrativeError(f"Cannot read {folder / _MEMORY_FILE} ({error}). Restore it.") from None
+            self.memory.restore(read_json(folder / _MEMORY_FILE, dict, "Restore it."))
 
     def save(self, folder: Path) -> None:
+        """Write the weights and the memory into a folder."""
         self.learner.save(folder)
         write_bytes(folder / _MEMORY_FILE, msgspec.json.encode(self.memory.state()))
 
     @cached_property
     def player(self) -> Player:
+        """The player of the agent's policy and memory."""
         return _player(self._settings, self._policy(), self.memory)
 
     @cached_property
     def learner(self) -> Learner:
+        """The learner that updates the policy's weights."""
         if self._settings.policy.kind == "small":
             return self._small
-        from training.agent.policies.lora import LoraLearner
+        from training.agent.policies.local import LoraLearner
 
         return LoraLearner(self._model, self._settings.learning)
 
     @cached_property
     def scorer(self) -> Scorer:
+        """The model that gives VR-CLI its perplexities."""
         switches, scorer = self._settings.improvements, self._uncached_scorer()
         return CachedScorer(scorer) if switches.score_cache else scorer
 
@@ -135,6 +163,6 @@ class Agent:
 
     @cached_property
     def _device(self) -> "torch.device":
-        from training.devices import choose_device
+        from training.state import choose_device
 
         return choose_device(self._settings.device)

@@ -6,19 +6,18 @@ import msgspec
 
 from narrative_assets.store.schema.episodes import ALTERNATIVES, EPISODE_STEPS, EPISODES
 from narrative_assets.store.table_store import TableStore
-from training.agent.prompts import described
-from training.agent.turns import Episode
+from training.agent.turns import Episode, format_situation
 
 
-class Records:
-    """Gathers the rows of one part. Writing a part again replaces it, so a resumed run records nothing twice."""
+class EpisodeLog:
+    """Buffers episodes as table rows. Writing a part again replaces it, so a resumed run records nothing twice."""
 
     def __init__(self, store: TableStore, run_id: str) -> None:
         self._store, self._run_id = store, run_id
         self._rows: tuple[list[dict[str, Any]], ...] = ([], [], [])
 
     def add(self, episode: Episode, name: str, policy: str, step: int | None = None) -> None:
-        """`step` is the step of training, and None for a held-out game."""
+        """Buffer an episode's rows. `step` is the step of training, and None for a held-out game."""
         episodes, steps, alternatives = self._rows
         key, game = {"run_id": self._run_id, "episode_id": f"{self._run_id}/{name}"}, episode.game
         episodes.append(
@@ -29,7 +28,12 @@ class Records:
         for number, turn in enumerate(episode.turns):
             steps.append(
                 key
-                | {"turn": number, "state": described(turn.situation), "command": turn.command, "outcome": turn.outcome}
+                | {
+                    "turn": number,
+                    "state": format_situation(turn.situation),
+                    "command": turn.command,
+                    "outcome": turn.outcome,
+                }
                 | {"fallback": turn.chosen is None, "reward": turn.reward}
                 | ({} if step is None else {"curiosity": turn.curiosity, "discounted_return": turn.discounted})
             )
@@ -43,6 +47,7 @@ class Records:
             )
 
     def write(self, part: str) -> None:
+        """Write the buffered rows as one part of each table."""
         # The episodes last, so that none is seen without its steps.
         for table, rows in reversed(list(zip((EPISODES, EPISODE_STEPS, ALTERNATIVES), self._rows, strict=True))):
             self._store.write(table, f"{self._run_id}-{part}", table.frame(rows))

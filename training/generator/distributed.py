@@ -22,38 +22,23 @@ _POLL_SECONDS = 5
 
 
 def train(run: GeneratorRun, module: str) -> None:
-    """`module` is one of this package's, with a function `train`."""
+    """Run `train` of one of this package's modules, in as many processes as the settings ask for."""
     if run.settings.processes == 1:
-        _train_here(run, module)
+        import_module(f"{__package__}.{module}").train(run)
         return
     error_file, log_file = run.folder / _ERROR_FILE, run.folder / _LOG_FILE
     error_file.unlink(missing_ok=True)
     run.write_record()
     launcher = ["torch.distributed.run", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    worker = [
-        f"--nproc-per-node={run.settings.processes}",
-        "-m",
-        __name__,
-        str(run.store.root),
-        str(run.folder),
-        module,
-    ]
-    with (
-        log_file.open("ab") as log,
-        subprocess.Popen(
-            [sys.executable, "-m", *launcher, *worker], stdin=subprocess.PIPE, stdout=log, stderr=log
-        ) as job,
-    ):
+    worker = ["-m", __name__, str(run.store.root), str(run.folder), module]
+    command = [sys.executable, "-m", *launcher, f"--nproc-per-node={run.settings.processes}", *worker]
+    with log_file.open("ab") as log, subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log) as job:
         while job.poll() is None:
             threading.Event().wait(_POLL_SECONDS)
             _show_latest(run)
     if job.returncode:
         said = error_file.read_text() if error_file.exists() else f"A training process failed. See {log_file}."
         raise NarrativeError(said)
-
-
-def _train_here(run: GeneratorRun, module: str) -> None:
-    import_module(f"{__package__}.{module}").train(run)
 
 
 def _show_latest(run: GeneratorRun) -> None:
@@ -74,7 +59,7 @@ def _work(root: str, folder: str, module: str) -> None:
     run = Run(TableStore.open(Path(root)), record, msgspec.convert(record.config, GeneratorSettings))
     try:
         with run.recording():
-            _train_here(run, module)
+            import_module(f"{__package__}.{module}").train(run)
     except NarrativeError as error:
         (run.folder / _ERROR_FILE).write_text(str(error))
         raise

@@ -15,8 +15,8 @@ _VALUE = re.compile(r"\b([A-Za-z]\w*)(\.\w+)(?:\.(\w+))?")
 _NAMED = re.compile(r"\b(seen|active|open|close)(\s+)(\w+)")
 
 
-def with_plain_ids(draft: Draft) -> Draft:
-    """The draft must compile."""
+def with_canonical_ids(draft: Draft) -> Draft:
+    """Return the draft, which must compile, with canonical ids for its cast, scenes and acts."""
     cast = {member.id: f"c{place}" if place else "you" for place, member in enumerate(draft.cast)}
     scenes, acts = _countdown("s", [scene.id for scene in draft.scenes]), _countdown("act", draft.acts)
 

@@ -10,23 +10,24 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.parallel import Progress, silently
 from narrative_assets.store.table_store import TableStore
 from training.agent.games import storyworlds
-from training.agent.games.challenges import LEVELS, built_game
 from training.agent.games.interface import Game
-from training.agent.games.text_world import TextWorldGame
+from training.agent.games.text_world import LEVELS, TextWorldGame, build_game
 from training.agent.settings import Games
 
 # Each kind's levels are in order, from the easiest.
-Arcade: TypeAlias = dict[str, dict[str, list[Game]]]
+Envs: TypeAlias = dict[str, dict[str, list[Game]]]
 
 
-def arcade(store: TableStore, settings: Games, held_out: bool, progress: Progress = silently) -> Arcade:
-    games: Arcade = {kind: {} for kind in settings.weights}
+def load_envs(store: TableStore, settings: Games, held_out: bool, progress: Progress = silently) -> Envs:
+    """Load or build the games to train on, or the held-out ones."""
+    games: Envs = {kind: {} for kind in settings.weights}
     for game in (*_stories(store, settings, held_out), *_challenges(store, settings, held_out, progress)):
         games[game.kind].setdefault(game.level, []).append(game)
     return games
 
 
 def needs_textworld(settings: Games) -> bool:
+    """Tell whether the settings ask for any TextWorld game."""
     return bool(settings.weights.keys() & LEVELS.keys())
 
 
@@ -54,7 +55,7 @@ def _challenges(store: TableStore, settings: Games, held_out: bool, progress: Pr
     ]
     # Most of a build is spent in Inform's compilers, but TextWorld's own part is not safe in threads.
     builders = joblib.Parallel(store.settings.workers or -1, return_as="generator")
-    paths = builders(joblib.delayed(built_game)(cache, *each) for each in wanted) if wanted else ()
+    paths = builders(joblib.delayed(build_game)(cache, *each) for each in wanted) if wanted else ()
     games: list[Game] = []
     for (kind, level, *_), path in zip(wanted, paths, strict=True):
         games.append(TextWorldGame(path, kind, level))

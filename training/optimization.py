@@ -1,7 +1,4 @@
-"""Muon (Jordan and others, 2024), which takes a small transformer much further than AdamW in the same few steps.
-
-torch has one, but it computes in bfloat16, which most CPUs only emulate, and it needs a second optimizer too.
-"""
+"""GRPO's loss and the Muon optimizer, for the trainers that have loops of their own."""
 
 from typing import Any
 
@@ -16,8 +13,23 @@ _MOMENTUM = 0.95
 _SIZE = 0.2
 
 
+def group_advantages(rewards: Tensor, dim: int = -1, scaled: bool = True) -> Tensor:
+    """Centre each reward on its group, which lies along `dim`. `scaled` also divides by the group's deviation."""
+    centred = rewards - rewards.mean(dim, keepdim=True)
+    return centred / (rewards.std(dim, correction=0, keepdim=True) + 1e-4) if scaled else centred
+
+
+def clipped_loss(logprobs: Tensor, sampled_logprobs: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """Return PPO's clipped loss of each action, whose log-probability was `sampled_logprobs` when it was drawn."""
+    ratio = (logprobs - sampled_logprobs.detach()).exp()
+    return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+
+
 class Muon(torch.optim.AdamW):
-    """Orthogonal updates for the matrices of linear layers, and AdamW for embeddings, gains and biases."""
+    """Muon (Jordan and others, 2024) for the matrices of linear layers, and AdamW for embeddings, gains and biases.
+
+    torch has one, but it computes in bfloat16, which most CPUs only emulate, and it needs a second optimizer too.
+    """
 
     def __init__(self, model: nn.Module, learning_rate: float, weight_decay: float = 0.0) -> None:
         linear = {id(module.weight) for module in model.modules() if isinstance(module, nn.Linear)}
@@ -31,6 +43,7 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """Update the matrices by Muon, and then all other weights by AdamW."""
         matrices = self.param_groups[0]
         for weight in (weight for weight in matrices["params"] if weight.grad is not None):
             state = self.state[weight]

@@ -1,8 +1,6 @@
 """What both stages ask of TRL's trainers: our metrics, our checkpoints, and going on from the last of them."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +23,13 @@ datasets.disable_progress_bars()
 
 
 def starting_model(run: GeneratorRun, stage: str, device: torch.device) -> Model:
-    """The result of the stage before, which also is the reference of the KL penalty."""
+    """Load the result of the stage before, which also is the reference of the KL penalty."""
     earlier = [each for each in latest_of_each_stage(run.folder) if each.metadata.stage != stage]
     return language_models.load(str(earlier[-1].path), device)
 
 
 def arguments(run: GeneratorRun, device: torch.device, batch_size: int, per_device: int) -> dict[str, Any]:
+    """Return the `TrainingArguments` that both stages share."""
     settings = run.settings
     if device.type == "cuda" and device.index:
         raise NarrativeError(f"TRL cannot be pointed at {device}. Set CUDA_VISIBLE_DEVICES={device.index} instead.")
@@ -55,23 +54,18 @@ def arguments(run: GeneratorRun, device: torch.device, batch_size: int, per_devi
 
 
 def fit(run: GeneratorRun, stage: str, trainer: Any) -> None:
+    """Run a Hugging Face trainer from the stage's last checkpoint, logging and saving through the run."""
     checkpoint = run.resume(stage) if trainer.is_world_process_zero() else run.latest(stage)
     if checkpoint and checkpoint.step >= trainer.args.max_steps:
         return
     trainer.remove_callback(transformers.PrinterCallback)
     trainer.add_callback(_Recorder(run, stage))
-    with _explained():
-        trainer.train(resume_from_checkpoint=str(checkpoint.path) if checkpoint else None)
-    if trainer.is_world_process_zero():
-        shutil.rmtree(trainer.args.output_dir)
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
     try:
-        yield
+        trainer.train(resume_from_checkpoint=str(checkpoint.path) if checkpoint else None)
     except torch.OutOfMemoryError as error:
         raise NarrativeError("Training ran out of memory. Lower per_device_train_batch_size or max_tokens.") from error
+    if trainer.is_world_process_zero():
+        shutil.rmtree(trainer.args.output_dir)
 
 
 class _Recorder(transformers.TrainerCallback):
@@ -106,7 +100,7 @@ class _Recorder(transformers.TrainerCallback):
             for path in written.iterdir():
                 if not any(map(path.match, unwanted)):
                     path.rename(folder / path.name)
-            network.label(self._run.settings, folder)
+            network.write_defaults(self._run.settings, folder)
 
         self._run.save(self._stage, state.global_step, move, self._latest)
         shutil.rmtree(written)
