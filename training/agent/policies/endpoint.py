@@ -5,7 +5,7 @@ import random
 from typing import Any
 
 from narrative_assets.llm.errors import FatalError
-from training.agent.server import Server
+from training.agent.server import InferenceClient
 from training.agent.settings import PolicySettings
 from training.agent.turns import Alternative, Policy, Situation, messages_for
 
@@ -15,7 +15,7 @@ _TOP_TOKENS = 5
 class EndpointPolicy(Policy):
     """Samples replies from a server, and takes their entropy from its top log-probabilities."""
 
-    def __init__(self, server: Server, settings: PolicySettings) -> None:
+    def __init__(self, server: InferenceClient, settings: PolicySettings) -> None:
         self._server, self._settings = server, settings
 
     def propose(self, situation: Situation, count: int) -> list[Alternative]:
