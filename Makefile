@@ -31,7 +31,7 @@ lint: .venv/.real
 	$(BIN)/lint-imports
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Python 3.11 to 3.14 is needed: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/.core: $(PINS) | $(BIN)/pip

@@ -1,6 +1,7 @@
 """From a file or a reply to a world: the one way in for storyworlds and drafts alike."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
 from narrative_assets.storyworld.drafts.compiler import compile_draft, parse_draft
 from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.reader import read_world, with_assumed_start
+
+# A brace alone is not enough, since a mistyped path such as "{name}.json" has one too.
+_JSON_TEXT = re.compile(r"""\{\s*(?:["'}\n]|$)""")
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,11 @@ def read(source: str | bytes) -> Reading:
 
 
 def load(source: str | os.PathLike[str] | bytes) -> World:
-    """Read a storyworld or a draft from a path, or from bytes. Raises StoryworldError if it has a fault."""
-    return read(source if isinstance(source, bytes) else decoding.read_file(Path(source))).playable()
+    """Load a storyworld or a draft from a path, JSON text or bytes. Raises StoryworldError if it has a fault."""
+    if isinstance(source, bytes):
+        return read(source).playable()
+    is_text = _JSON_TEXT.search(str(source)) and not os.path.exists(source)  # noqa: PTH110 (Path.exists can raise)
+    return read(source if is_text and isinstance(source, str) else decoding.read_file(Path(source))).playable()
 
 
 def _has_parts(error: StoryworldError) -> bool:

@@ -26,7 +26,7 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     others: list[Path] = []
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
-            raise NarrativeError(f"There is no file or folder {path}.")
+            raise NarrativeError(f"There is no file or folder {decoding.shown_path(path)}.")
         if not path.is_dir():
             wanted.append(path)
             continue
@@ -42,15 +42,22 @@ def json_files(folder: Path) -> list[Path]:
 
 
 def read_sources(path: Path) -> list[Source]:
-    """Never raises for a bad file, which becomes a source with its reason."""
+    """Read each document in a file. A bad file or line becomes a source that holds its error, and nothing is raised."""
     name = os.fsencode(path).decode(errors="replace")
     try:
-        parts = [decoding.decode_text(part) for part in decoding.split(decoding.read_file(path))]
+        parts = decoding.split(decoding.read_file(path))
     except StoryworldError as error:
         return [Source(name, error)]
     except NarrativeError as error:
         return [Source(name, refusal("unreadable", os.fsencode(str(error)).decode(errors="replace").rstrip(".")))]
-    return [Source(name if len(parts) == 1 else f"{name}#{n}", text) for n, text in enumerate(parts, 1)]
+    return [Source(name if len(parts) == 1 else f"{name}#{n}", _content(part)) for n, part in enumerate(parts, 1)]
+
+
+def _content(part: bytes) -> str | StoryworldError:
+    try:
+        return decoding.decode_text(part)
+    except StoryworldError as error:
+        return error
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

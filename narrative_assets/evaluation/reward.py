@@ -13,6 +13,7 @@ from narrative_assets.quality.verdict import Verdict, judge
 from narrative_assets.settings import Rubric, SpaceSettings
 
 Completion = str | Sequence[Mapping[str, Any]]
+Briefs = Sequence[Brief | Mapping[str, Any] | None]
 
 
 def training_prompts(
@@ -31,10 +32,8 @@ def training_prompts(
     return [prompt_row(space.config(seed, number)) for number in range(num_examples)]
 
 
-def training_reward(
-    completions: Sequence[Completion], brief: Sequence[Mapping[str, Any]] | None = None, **_: Any
-) -> list[float]:
-    """A reward function for TRL: from 0 to 6 for each completion, which is a text or a list of messages."""
+def training_reward(completions: Sequence[Completion], brief: Briefs | None = None, **_: Any) -> list[float]:
+    """Score each completion, a text or a list of messages, from 0 to 6. This is a reward function for TRL."""
     return [verdict.reward for verdict in verdicts(completions, brief)]
 
 
@@ -42,12 +41,28 @@ def prompt_row(config: Config) -> dict[str, Any]:
     return {"prompt": messages_for(config), "brief": msgspec.json.decode(msgspec.json.encode(brief_of(config)))}
 
 
-def verdicts(
-    completions: Sequence[Completion], briefs: Sequence[Mapping[str, Any]] | None, rubric: Rubric | None = None
-) -> list[Verdict]:
-    asked = [Brief()] * len(completions) if briefs is None else msgspec.convert(list(briefs), list[Brief])
-    return [judge(_text(each), brief, rubric) for each, brief in zip(completions, asked, strict=True)]
+def verdicts(completions: Sequence[Completion], briefs: Briefs | None, rubric: Rubric | None = None) -> list[Verdict]:
+    """Judge each completion against its brief. A brief or a field that is None takes the default."""
+    if isinstance(completions, str) or isinstance(briefs, Mapping | Brief):
+        raise NarrativeError("Give a list of completions, and in `brief` a list with one entry for each.")
+    briefs = [None] * len(completions) if briefs is None else briefs
+    if len(briefs) != len(completions):
+        raise NarrativeError(f"`brief` has length {len(briefs)} and `completions` {len(completions)}; they must match.")
+    return [judge(_text(each), _brief(brief), rubric) for each, brief in zip(completions, briefs, strict=True)]
+
+
+def _brief(given: Brief | Mapping[str, Any] | None) -> Brief:
+    # `datasets` gives every row the keys of all rows, with None where a row had none.
+    fields = {key: value for key, value in given.items() if value is not None} if isinstance(given, Mapping) else given
+    try:
+        return msgspec.convert(fields or {}, Brief)
+    except msgspec.ValidationError as error:
+        raise NarrativeError(f"A brief is wrong: {error}.") from None
 
 
 def _text(completion: Completion) -> str | None:
-    return completion if isinstance(completion, str) else completion[-1].get("content") if completion else None
+    content = completion if isinstance(completion, str) else completion[-1].get("content") if completion else None
+    if content is None or isinstance(content, str):
+        return content
+    parts = ({"text": part} if isinstance(part, str) else part for part in content)
+    return "".join(part.get("text") or "" for part in parts if part.get("type") in (None, "text", "output_text"))

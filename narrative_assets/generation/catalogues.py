@@ -1,6 +1,5 @@
 """The lists that configs draw on: ours, or a user's in place of any of them."""
 
-import codecs
 import re
 import tomllib
 from collections import Counter
@@ -13,6 +12,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.storyworld.decoding import decode_text
+from narrative_assets.storyworld.diagnostics import StoryworldError
 
 STRUCTURES = ("branch-and-merge", "hub", "storylets", "parallel-threads")
 
@@ -85,10 +86,12 @@ def default_catalogue() -> Catalogue:
 def load_catalogue(path: Path) -> Catalogue:
     """Our catalogue, with each list that the file gives in place of ours."""
     try:
-        given = msgspec.convert(tomllib.loads(_decode(path.read_bytes())), _File)
+        given = msgspec.convert(tomllib.loads(decode_text(path.read_bytes())), _File)
     except OSError as error:
         raise NarrativeError(f"cannot read the catalogue {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+    except StoryworldError as error:
+        raise NarrativeError(f"the catalogue {path} is not valid TOML: {error.diagnostics[0].message}") from None
+    except tomllib.TOMLDecodeError as error:
         raise NarrativeError(f"the catalogue {path} is not valid TOML: {error}") from None
     except msgspec.ValidationError as error:
         raise NarrativeError(f"the catalogue {path} has a wrong entry: {error}") from None
@@ -97,18 +100,6 @@ def load_catalogue(path: Path) -> Catalogue:
     if fault:
         raise NarrativeError(f"the catalogue {path} {fault}")
     return catalogue
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        # What Windows editors call ANSI.
-        return data.decode("cp1252")
 
 
 def _merge(given: _File, ours: Catalogue) -> Catalogue:

@@ -1,4 +1,7 @@
-"""The nearest vectors to a query: by exact search while there are few, and by an inverted file when there are many."""
+"""The nearest vectors to a query: by exact search while there are few, and by an inverted file when there are many.
+
+Only an inverted file imports faiss, which bundles an OpenMP that crashes beside torch's on macOS.
+"""
 
 import math
 from collections.abc import Collection, Mapping
@@ -6,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import faiss
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -100,6 +102,8 @@ class PhaseIndex:
         return allowed
 
     def _shortlist(self, wanted: Units, k: int, rows: NDArray[np.intp] | None) -> NDArray[np.intp]:
+        import faiss
+
         lists = faiss.extract_index_ivf(self.inverted).nlist
         parameters = faiss.SearchParametersIVF()
         # The fewer rows are allowed, the more lists it takes to meet as many of them.
@@ -156,6 +160,8 @@ def updated(index: PhaseIndex, kept: Collection[str], added: Mapping[str, Vector
 
 def _trained(codes: Codes) -> Any:
     """√N lists of 4-bit product codes, which faiss scans with SIMD. Distance ranks unit vectors as cosine does."""
+    import faiss
+
     lists = math.isqrt(len(codes))
     inverted = faiss.index_factory(DIMENSIONS, f"PCAR128,IVF{lists},PQ64x4fsr")
     faiss.extract_index_ivf(inverted).cp.niter = 10
@@ -165,7 +171,8 @@ def _trained(codes: Codes) -> Any:
 
 
 def _best(wanted: Units, vectors: Units, k: int) -> tuple[Units, NDArray[np.intp]]:
-    if not len(vectors):
-        return np.empty(0, np.float32), np.empty(0, np.intp)
-    scores, rows = faiss.knn(wanted, vectors, min(k, len(vectors)), faiss.METRIC_INNER_PRODUCT)
-    return scores[0], rows[0]
+    # Not a BLAS product, whose rounding depends on a row's position, so that equal vectors would not tie.
+    scores = np.einsum("ij,j->i", vectors, wanted[0])
+    rows = np.flatnonzero(scores >= np.partition(scores, -k)[-k]) if k < len(scores) else np.arange(len(scores))
+    rows = rows[np.argsort(-scores[rows], kind="stable")[:k]]
+    return scores[rows], rows

@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import faiss
 import msgspec
 import numpy as np
 import polars as pl
@@ -33,6 +32,8 @@ def write_index(root: Path, index: PhaseIndex) -> None:
     arrays: dict[str, Any] = {"world_ids": index.world_ids, "codes": index.codes}
     arrays["manifest"] = np.frombuffer(msgspec.json.encode(index.manifest), np.uint8)
     if index.inverted is not None:
+        import faiss
+
         arrays["inverted"] = faiss.serialize_index(index.inverted)
     with replacing(index_path(root)) as temporary, temporary.open("wb") as file:
         np.savez(file, **arrays)
@@ -45,8 +46,11 @@ def read_manifest(root: Path) -> Manifest:
 
 def read_index(root: Path) -> PhaseIndex:
     with _opened(root) as arrays:
-        manifest = _manifest(root, arrays)
-        inverted = faiss.deserialize_index(arrays["inverted"]) if manifest.trained_on else None
+        manifest, inverted = _manifest(root, arrays), None
+        if manifest.trained_on:
+            import faiss
+
+            inverted = faiss.deserialize_index(arrays["inverted"])
         return PhaseIndex(manifest, arrays["world_ids"], arrays["codes"], inverted)
 
 

@@ -16,14 +16,6 @@ from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 200
 
-# UTF-32's little-endian mark begins with UTF-16's, so it goes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _ESCAPE = re.compile(rb'\\[\\"]')
 _STEPS = np.zeros(256, np.int8)
@@ -42,36 +34,44 @@ _LONGEST_REMARK = 500
 
 
 def read_file(path: Path) -> bytes:
+    """Read a file's bytes. Raises NarrativeError if it is unreadable or too large."""
     try:
         _check_size(path.stat().st_size)
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise NarrativeError(f"Cannot read {path}: {error.strerror}.") from None
+    except (OSError, ValueError) as error:
+        raise NarrativeError(f"Cannot read {shown_path(path)}: {getattr(error, 'strerror', error)}.") from None
+
+
+def shown_path(path: Path) -> str:
+    """Format a path for a message: on one line, and without its middle if it is very long."""
+    name = re.sub(r"[\x00-\x1f\x85\u2028\u2029]+", " ", str(path))
+    return name if len(name) <= 200 else f"{name[:80]}…{name[-80:]}"
 
 
 def decode_text(data: bytes) -> str:
-    """By its byte-order mark; else UTF-16 if it looks so; else UTF-8 if it is; else Windows-1252."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, without a last character that was cut short."""
+    import chardet  # Late, since it is slow to import and clean JSON is parsed without it.
+
+    utf = json.detect_encoding(data)
+    # chardet names no encoding for a text that begins as a binary format does, as "OTTO" and "BMW" do.
+    found = chardet.detect(
+        data, max_bytes=MAX_BYTES, include_encodings=(utf, "ascii", "cp1252"), empty_input_encoding=utf
+    )
     try:
-        # Not final: a file that was cut within a character is truncated, not in another encoding.
-        text = codecs.getincrementaldecoder(encoding or "utf-8")().decode(data, final=False)
-    except UnicodeError as error:
-        if encoding is not None:
-            raise refusal("not-text", f"the file starts as {encoding}, but is not: {error}") from None
-        try:
-            text = data.decode("cp1252")
-        except UnicodeDecodeError:
-            raise refusal("not-text", "the file is not UTF-8, UTF-16 or Windows-1252 text") from None
+        return _unless_binary(codecs.getincrementaldecoder(found["encoding"] or utf)().decode(data, final=False))
+    except UnicodeError:
+        raise refusal("not-text", "the file is binary, or is not UTF-8, UTF-16 or Windows-1252 text") from None
+
+
+def _unless_binary(text: str) -> str:
     if "\0" in text[:4096]:
         raise refusal("not-text", "the file is binary")
     return text
 
 
 def parse(source: str | bytes) -> Any:
-    """The one JSON document in the source, without whatever surrounds it."""
+    """Parse the one JSON document in the source, ignoring whatever surrounds it."""
     documents = _documents(source)
     if len(documents) > 1:
         raise refusal("several-worlds", f"there are {len(documents)} storyworlds here")
@@ -79,27 +79,28 @@ def parse(source: str | bytes) -> Any:
 
 
 def split(data: bytes) -> list[bytes]:
-    """Each world of a file that holds several, as JSON Lines, an array or a chat; otherwise the file itself.
+    """Split JSON Lines, an array or a chat into one part per world. Any other file is its own only part.
 
-    JSON Lines are split without being read, so that a bad line spoils only itself.
+    JSON Lines are split without being decoded or parsed, so that a bad line spoils only itself.
     """
     try:
         _check_size(len(data))
-        text = decode_text(data)
-        lines = [line for line in text.split("\n") if line.strip() and not line.startswith("```")]
+        # UTF-16 and UTF-32 have zero bytes, and cannot be cut at the byte of a line feed.
+        narrow = decode_text(data).encode() if b"\0" in data[:4096] else data.removeprefix(codecs.BOM_UTF8)
+        lines = [line for line in narrow.split(b"\n") if line.strip() and not line.startswith(b"```")]
         if _are_json_lines(lines):
-            return [line.encode() for line in lines]
-        documents = _documents(text)
+            return lines
+        documents = _documents(decode_text(data))
     except StoryworldError:
         return [data]  # Whoever reads it will meet the same fault, and report it.
     return [msgspec.json.encode(document) for document in documents] if len(documents) > 1 else [data]
 
 
-def _are_json_lines(lines: list[str]) -> bool:
-    """Most lines begin an object, which is not followed by a comma as it would be inside a larger one."""
-    endings = [line.rstrip()[-1] for line in lines if line.startswith("{")]
+def _are_json_lines(lines: list[bytes]) -> bool:
+    """Tell whether most lines begin an object that no comma follows, as one would inside a larger object."""
+    endings = [line.rstrip()[-1:] for line in lines if line.startswith(b"{")]
     most = len(endings) > max(1, len(lines) // 2)
-    return most and (endings[0] == "}" or endings.count("}") > endings.count(",") + endings.count("["))
+    return most and (endings[0] == b"}" or endings.count(b"}") > endings.count(b",") + endings.count(b"["))
 
 
 def _documents(source: str | bytes) -> list[Any]:
@@ -108,7 +109,8 @@ def _documents(source: str | bytes) -> list[Any]:
     try:
         document = _strict(data)
     except (msgspec.MsgspecError, UnicodeDecodeError):
-        return _search(decode_text(data))
+        text = data.decode().removeprefix("\ufeff") if isinstance(source, str) else decode_text(data)
+        return _search(_unless_binary(text))
     return _worlds_in(document) or [document]
 
 
