@@ -19,7 +19,7 @@ _JSON_TEXT = re.compile(r"""\{\s*(?:["'}\n]|$)""")
 
 @dataclass(frozen=True)
 class Reading:
-    """What could be made of a source.
+    """The result of reading a source.
 
     `world` is None if there is a fault. `document` is the JSON, if there was any, and `soundness` says from 0 to 1
     how near a faulty file comes to being a world.
@@ -34,9 +34,11 @@ class Reading:
 
     @classmethod
     def without_json(cls, error: StoryworldError) -> "Reading":
+        """Make the result for a source from which no JSON could be parsed."""
         return cls(None, error.diagnostics, valid_json=False, soundness=0.0)
 
     def playable(self) -> World:
+        """Return the world, or raise StoryworldError with the diagnostics."""
         if self.world is None:
             raise StoryworldError(self.diagnostics)
         return self.world
@@ -44,7 +46,7 @@ class Reading:
 
 @collector_paused()
 def read(source: str | bytes) -> Reading:
-    """Never raises for what the source holds."""
+    """Read a storyworld or a draft from text or bytes. Faults become diagnostics, and are never raised."""
     try:
         document = decoding.parse(source)
     except StoryworldError as error:

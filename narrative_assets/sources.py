@@ -21,7 +21,7 @@ class Source:
 
 
 def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """The files to read, and those passed over. A file that is named is always read; a folder gives its JSON files."""
+    """List the files to read, and those passed over. A named file is always read; a folder gives its JSON files."""
     wanted: list[Path] = []
     others: list[Path] = []
     for path in paths:
@@ -38,6 +38,7 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def json_files(folder: Path) -> list[Path]:
+    """List the JSON and JSON Lines files under a folder, except hidden ones."""
     return [file for file in _visible_files(folder) if file.suffix.lower() in SUFFIXES]
 
 

@@ -25,13 +25,14 @@ _LOSSY_CODES = ("ignored-key", "unknown-member", "editor-misreads", "script-coer
 
 @dataclass(frozen=True)
 class Conversion:
-    """`data` is the file, as indented JSON. `diagnostics` has whatever could not be kept as it was."""
+    """A converted world. `data` is the file, as indented JSON; `diagnostics` has what could not be kept."""
 
     data: bytes
     diagnostics: tuple[Diagnostic, ...]
 
 
 def convert(world: World) -> Conversion:
+    """Convert a world to the editor's format, and report any difference in how it plays."""
     findings, declarations = Findings(), Declarations(world)
     homes = {element.id: e.id for e in world.encounters for element in e.options}
     options = {reaction.id: option.id for option in world.options() for reaction in option.reactions}
@@ -62,7 +63,7 @@ def convert(world: World) -> Conversion:
 
 
 def losses(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Those of a reading's diagnostics that name something which a converted file does not have, or does not play."""
+    """Pick the diagnostics of a reading that name something which a converted file lacks or does not play."""
     return [found for found in diagnostics if found.code in _LOSSY_CODES]
 
 

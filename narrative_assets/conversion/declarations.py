@@ -14,11 +14,12 @@ _MOST_VALUES = 100_000
 
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:
+    """Return `wanted`, with a number added if it is taken."""
     return next(name for n in count(1) if (name := wanted if n == 1 else f"{wanted}_{n}") not in taken)
 
 
 class Declarations:
-    """`cells` maps each of the world's cells to the one that holds its value in the editor."""
+    """Declares a world's values. `cells` maps each cell to the one that holds its value in the editor."""
 
     def __init__(self, world: World) -> None:
         self._cast = {character.id: character for character in world.characters}
@@ -31,7 +32,7 @@ class Declarations:
         self.reserved: Cell = (next(iter(self._cast), "narrator"), unused_name("Reserved_Constant", self._taken))
 
     def applied(self, world: World, reserved_value: float | None) -> World:
-        """The world with its cast, properties and starting values complete."""
+        """Return the world with its cast, properties and starting values complete."""
         if reserved_value is not None:
             holder, name = self.reserved
             self._cast.setdefault(holder, Character(holder, holder, "they"))

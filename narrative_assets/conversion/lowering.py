@@ -29,7 +29,7 @@ _HOMOGENEOUS = PADDED | {Op.ABS, Op.NEGATE}
 
 
 class Lowering:
-    """`reserved` is a cell that holds RESERVED_VALUE and that nothing writes. Large constants are multiples of it."""
+    """Rewrites scripts for the editor. Large constants are multiples of `reserved`, a cell fixed at RESERVED_VALUE."""
 
     def __init__(self, reserved: Cell, cell: Callable[[Cell], Cell], event: Callable[[Event], Event]) -> None:
         self._reserved = reserved
@@ -39,6 +39,7 @@ class Lowering:
         self.inexact_products = 0
 
     def lower(self, script: Script) -> Script:
+        """Rewrite a script with the editor's operators alone."""
         if isinstance(script, Pointer):
             return Pointer(self._cell(script.cell), script.coefficient)
         if isinstance(script, Number):
@@ -62,6 +63,7 @@ class Lowering:
         return first if script.op in CONNECTIVES and not rest else Operation(script.op, tuple(operands))
 
     def constant(self, value: float) -> Script:
+        """Build a script for a constant, which may lie outside the editor's range."""
         if abs(value) <= BOUND:
             return Number(value + 0.0)
         self.uses_reserved = True

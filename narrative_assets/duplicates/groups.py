@@ -16,7 +16,7 @@ Rows: TypeAlias = NDArray[np.int64]
 
 
 def group(signatures: Signatures) -> Rows:
-    """For each row, the first row that a chain of near duplicates joins it to: itself if there is none."""
+    """Return, for each row, the first row that a chain of near duplicates joins it to: itself if there is none."""
     firsts = np.arange(len(signatures))
     for band in range(BANDS):
         order = np.argsort(signatures[:, band], kind="stable")
@@ -30,11 +30,12 @@ def group(signatures: Signatures) -> Rows:
             apart = firsts[left] != firsts[right]
             left, right = left[apart], right[apart]
             near = similarities(signatures, left, right) >= THRESHOLD
-            firsts = joined(firsts, left[near], right[near])
+            firsts = merge_groups(firsts, left[near], right[near])
     return firsts
 
 
 def similarities(signatures: Signatures, left: Rows, right: Rows) -> NDArray[np.float64]:
+    """Estimate the Jaccard similarity of each pair of rows in `left` and `right`."""
     found = np.empty(len(left))
     for start in range(0, len(left), _PAIRS_AT_ONCE):
         part = slice(start, start + _PAIRS_AT_ONCE)
@@ -42,8 +43,8 @@ def similarities(signatures: Signatures, left: Rows, right: Rows) -> NDArray[np.
     return found
 
 
-def joined(firsts: Rows, left: Rows, right: Rows) -> Rows:
-    """The first row of each row's group, once each row of `left` is joined to the same row of `right`."""
+def merge_groups(firsts: Rows, left: Rows, right: Rows) -> Rows:
+    """Join each row of `left` to the same row of `right`, and return the first row of each row's group."""
     while (apart := firsts[left] != firsts[right]).any():
         left, right, firsts = left[apart], right[apart], firsts.copy()
         np.minimum.at(firsts, np.maximum(firsts[left], firsts[right]), np.minimum(firsts[left], firsts[right]))

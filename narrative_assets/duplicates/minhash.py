@@ -23,10 +23,10 @@ _SALTS, _FACTORS = np.frombuffer(hashlib.shake_128(b"minhash").digest(8 * _HASHE
 
 
 def signature(features: Features) -> Signatures | None:
-    """None for an empty set, which resembles nothing."""
+    """Compute a set's MinHash signature, or None for an empty set, which resembles nothing."""
     if not len(features):
         return None
-    keys = (scrambled(features) >> np.uint64(32)).astype(np.uint32)
+    keys = (splitmix64(features) >> np.uint64(32)).astype(np.uint32)
     least = np.full(_HASHES, np.iinfo(np.uint32).max, np.uint32)
     _lower(least, keys, _SALTS, _FACTORS)
     return least.astype(np.uint8).view("<i8")
@@ -40,12 +40,12 @@ def _lower(least: _Words, keys: _Words, salts: _Words, factors: _Words) -> None:
 
 
 def similarity(first: Signatures, second: Signatures) -> NDArray[np.float64]:
-    """The estimated Jaccard similarity of each row of `first` to the same row of `second`."""
+    """Estimate the Jaccard similarity of each row of `first` to the same row of `second`."""
     return np.asarray(np.count_nonzero(first.view(np.uint8) == second.view(np.uint8), axis=-1) / _HASHES)
 
 
-def scrambled(values: Features) -> Features:
-    """SplitMix64's finalizer: every bit of the result depends on every bit of the value."""
+def splitmix64(values: Features) -> Features:
+    """Apply SplitMix64's finalizer, so that every bit of the result depends on every bit of the value."""
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 import polars as pl
 
-from narrative_assets.duplicates.groups import Rows, joined
+from narrative_assets.duplicates.groups import Rows, merge_groups
 
 # In order of precedence. A model may already have trained on a world, so no world ever moves away from train.
 SHARES = {"train": 0.9, "validation": 0.05, "test": 0.05}
@@ -13,7 +13,7 @@ SPLITS = tuple(SHARES)
 
 
 def drawn_split(key: int | str) -> str:
-    """The split of a new family, from a config's number or a world's id alone."""
+    """Draw the split of a new family, from a config's number or a world's id alone."""
     point = int.from_bytes(hashlib.sha256(f"split {key}".encode()).digest()[:6]) / 2**48
     for split, share in SHARES.items():
         point -= share
@@ -26,13 +26,13 @@ def families(groupings: list[Rows], configs: pl.DataFrame) -> Rows:
     """Join the rows that share a group of any kind, or a config. `configs` has pairs of `row` and `config_id`."""
     rows = firsts = np.arange(len(groupings[0]))
     for grouping in groupings:
-        firsts = joined(firsts, rows, grouping)
+        firsts = merge_groups(firsts, rows, grouping)
     siblings = configs.select("row", first=pl.col("row").min().over("config_id")).cast(pl.Int64)
-    return joined(firsts, siblings["row"].to_numpy(), siblings["first"].to_numpy())
+    return merge_groups(firsts, siblings["row"].to_numpy(), siblings["first"].to_numpy())
 
 
 def settle(worlds: pl.DataFrame) -> pl.Series:
-    """The split of each world, from its `family`, its least `config_id` and its `earlier` split, which may be null."""
+    """Assign each world a split, from its `family`, its least `config_id` and its `earlier` split, if it has one."""
     by_family = worlds.group_by("family").agg(
         pl.col("config_id").min(), split=pl.col("earlier").cast(pl.Enum(SPLITS)).min().cast(pl.String)
     )

@@ -20,6 +20,7 @@ _Cells: TypeAlias = dict[Cell, int]
 
 
 def structure_features(world: World) -> Features:
+    """Hash a world's mechanics into a set of features for MinHash."""
     outlines = {encounter.id: _outline(encounter) for encounter in world.encounters}
     features = [outlines[encounter.id] for encounter in world.encounters if not encounter.options]
     for encounter in world.encounters:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from narrative_assets.duplicates.minhash import Features, scrambled
+from narrative_assets.duplicates.minhash import Features, splitmix64
 from narrative_assets.quality.language import words
 from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.scripts import plain_text
@@ -15,7 +15,7 @@ _RUN = 3
 
 
 def passages(world: World) -> Iterator[str]:
-    """The text of each encounter, option and reaction, on every branch."""
+    """Yield the text of each encounter, option and reaction, on every branch."""
     for encounter in world.encounters:
         yield plain_text(encounter.text)
         for option in encounter.options:
@@ -24,7 +24,7 @@ def passages(world: World) -> Iterator[str]:
 
 
 def text_features(texts: Iterable[str]) -> Features:
-    """No run crosses from one passage to the next, so their order does not count. Nor do case and punctuation."""
+    """Hash the word trigrams within each passage. Case, punctuation and the order of passages do not count."""
     codes: list[int] = []
     gap = [0] * (_RUN - 1)
     for text in texts:
@@ -34,5 +34,5 @@ def text_features(texts: Iterable[str]) -> Features:
     starts = np.flatnonzero(stream)
     runs = stream[starts]
     for offset in range(1, _RUN):
-        runs = scrambled(runs) + stream[starts + offset]
+        runs = splitmix64(runs) + stream[starts + offset]
     return runs

@@ -28,6 +28,7 @@ _KINDS = np.array([_kind(byte) for byte in range(256)], np.uint8)
 
 
 def estimate_tokens(text: str) -> int:
+    """Estimate how many tokens a byte-pair tokenizer makes of the text."""
     return _count(np.frombuffer(text.encode(), np.uint8))
 
 

@@ -30,7 +30,7 @@ _FOLDED = {
 
 
 class Assembler:
-    """The two functions give the place in the state of a cell, and of a flag such as ("spool", id)."""
+    """Compiles scripts. Its two functions give the state's slot for a cell, and for a flag such as ("spool", id)."""
 
     def __init__(
         self, cell_slot: Callable[[tuple[str, ...]], int], flag_slot: Callable[[tuple[str, str]], int]
@@ -45,7 +45,7 @@ class Assembler:
         self.longest = 1
 
     def add(self, script: Script) -> int:
-        """Where the script's code starts. Equal scripts share theirs."""
+        """Compile a script, and return where its code starts. Equal scripts share their code."""
         start = self._starts.get(script)
         if start is None:
             start = self._starts[script] = len(self._code)
@@ -57,6 +57,7 @@ class Assembler:
         return start
 
     def arrays(self) -> tuple[vm.Ints, vm.Floats]:
+        """Return the instructions and their constants as arrays."""
         rows = np.array(self._code, np.float64).reshape(-1, 3)
         return rows[:, :2].astype(np.int32), rows[:, 2].copy()
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from narrative_assets.engine import vm
-from narrative_assets.engine.outcomes import STOP_KINDS, Outcome, likeliest_first
+from narrative_assets.engine.outcomes import STOP_KINDS, Outcome, by_probability
 from narrative_assets.engine.program import Program
 
 _MOST_KEY_WORDS = 2**26  # 512 MiB
@@ -33,7 +33,7 @@ class _Graph(NamedTuple):
 
 @dataclass(frozen=True)
 class StateSpace:
-    """`paths` and `outcomes` are known only if the search is `complete`; `paths` also needs a world without cycles."""
+    """The result of a search. `outcomes` needs it to be `complete`, and `paths` also needs a world without cycles."""
 
     complete: bool
     states: int
@@ -42,7 +42,7 @@ class StateSpace:
     nodes: vm.Ints
 
     def route_to(self, encounter: int) -> list[int] | None:
-        """The options of a shortest play that shows the encounter."""
+        """Return the options of a shortest play that shows the encounter."""
         found = np.flatnonzero(self.nodes[:, _STOP] // 4 == encounter)
         return _route(self.nodes, found[0]) if found.size else None
 
@@ -153,7 +153,7 @@ def _flow(nodes: vm.Ints, edges: vm.Ints, turns: int, mass: vm.Floats, ways: NDA
 
 
 def search_states(program: Program, table: vm.Table, budget: int) -> StateSpace:
-    """Visit at most `budget` states. The table's tallies gain whatever is met."""
+    """Search at most `budget` states, breadth first. The table's tallies gain whatever is met."""
     machine = program.machine
     slots = _slots_that_matter(program)
     cells, flags = slots[slots < len(program.cells)], slots[slots >= len(program.cells)]
@@ -192,7 +192,7 @@ def _outcomes(program: Program, nodes: vm.Ints, mass: vm.Floats) -> tuple[Outcom
             outcomes.append(
                 Outcome(STOP_KINDS[stop % 4], program.encounters[stop // 4].id, share, share, share, witness)
             )
-    return likeliest_first(outcomes)
+    return by_probability(outcomes)
 
 
 def _route(nodes: vm.Ints, node: int) -> list[int]:

@@ -44,29 +44,33 @@ class Game:
 
     @property
     def encounter(self) -> str | None:
+        """Return the id of the current encounter, or None if nothing could be selected."""
         return None if self._encounter == vm.NONE else self._program.encounters[self._encounter].id
 
     @property
     def open_options(self) -> list[str]:
+        """Return the ids of the options that can be chosen now."""
         return list(self._open)
 
     @property
     def state(self) -> dict[str, float]:
-        """Every property, under keys of the form character/property[/character...]."""
+        """Return every property's value, under keys of the form character/property[/character...]."""
         return dict(zip(map(cell_key, self._program.cells), self._table.state.tolist(), strict=False))
 
     @property
     def active_spools(self) -> list[str]:
+        """Return the ids of the active spools."""
         slots = self._program.flag_slots
         return [spool.id for spool in self.world.spools if self._table.state[slots["spool", spool.id]]]
 
     @property
     def history(self) -> tuple[Step, ...]:
+        """Return the steps taken so far."""
         return tuple(self._history)
 
     @property
     def stopped(self) -> StopKind | None:
-        """Why the play is over, or None while there is a choice to make."""
+        """Return why the play is over, or None while there is a choice to make."""
         if self._open:
             return None
         if self._encounter == vm.NONE:
@@ -75,19 +79,20 @@ class Game:
 
     @property
     def title(self) -> str:
-        """The title of the present encounter."""
+        """Return the title of the current encounter."""
         return "" if self._encounter == vm.NONE else self._program.encounters[self._encounter].title
 
     @property
     def text(self) -> str:
-        """The text of the present encounter."""
+        """Return the text of the current encounter."""
         return "" if self._encounter == vm.NONE else self._say(self._program.encounters[self._encounter].text)
 
     def option_text(self, option: str) -> str:
+        """Return an option's text in the current state."""
         return self._say(self._program.options[self._number(option)].text)
 
     def choose(self, option: str) -> Step:
-        """Raises NarrativeError, and changes nothing, if the option is not open."""
+        """Choose an option. Raises NarrativeError, and changes nothing, if it is not open."""
         number, here = self._number(option), self._program.encounters[self._encounter].id
         reaction = self._program.reactions[self._move(number)]
         self._occurred.update((("option", option), ("reaction", reaction.id)))

@@ -14,7 +14,7 @@ _Z = 1.959964
 
 @dataclass(frozen=True)
 class Outcome:
-    """`encounter` is the last one shown, and `witness` the ids of options that lead there from the start.
+    """A way to stop. `encounter` is the last one shown, and `witness` the ids of options that lead there.
 
     `probability` is under uniformly random choices. `low` and `high` bound it at 95%, and equal it if it is exact.
     """
@@ -28,10 +28,12 @@ class Outcome:
 
 
 def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
+    """Return the 95% Wilson score interval of a proportion."""
     centre = (hits + _Z**2 / 2) / (trials + _Z**2)
     spread = _Z * math.sqrt(hits * (trials - hits) / trials + _Z**2 / 4) / (trials + _Z**2)
     return (0.0 if hits == 0 else centre - spread), (1.0 if hits == trials else centre + spread)
 
 
-def likeliest_first(outcomes: Iterable[Outcome]) -> tuple[Outcome, ...]:
+def by_probability(outcomes: Iterable[Outcome]) -> tuple[Outcome, ...]:
+    """Sort outcomes by falling probability."""
     return tuple(sorted(outcomes, key=lambda outcome: -outcome.probability))

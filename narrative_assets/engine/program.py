@@ -11,11 +11,12 @@ from narrative_assets.storyworld.scripts import Op, Script, operation
 
 
 def turn_limit(world: World) -> int:
-    """The number of choices after which a play counts as a loop."""
+    """Return the number of choices after which a play counts as a loop."""
     return max(300, 4 * len(world.encounters))
 
 
 def gate_of(option: Option) -> Script:
+    """Return the condition under which an option is both visible and performable."""
     if option.performability is True:
         return option.visibility
     if option.visibility is True:
@@ -24,7 +25,7 @@ def gate_of(option: Option) -> Script:
 
 
 class Program:
-    """Encounters, options, reactions and effects are numbered in file order, each kind across the whole world."""
+    """A compiled world. Encounters, options, reactions and effects are each numbered across it in file order."""
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -45,6 +46,8 @@ class Program:
         self.option_of = _parents(self.machine.options)  # by reaction
 
     def table(self) -> vm.Table:
+        """Allocate the state, the scratch space and empty tallies for playing."""
+
         def tallies(rows: int) -> vm.Ints:
             counts = np.zeros((rows, vm.TALLY_COLUMNS), np.int32)
             counts[:, 1::2] = -1
@@ -62,14 +65,14 @@ class Program:
         )
 
     def with_scripts(self, scripts: Iterable[Script], table: vm.Table) -> tuple[vm.Machine, vm.Table, list[int]]:
-        """A machine and a table that can also run these scripts, which may read only what the world's own do."""
+        """Return a machine and a table that also run these scripts, which may read only what the world's do."""
         starts = [self._assembler.add(script) for script in scripts]
         code, constants = self._assembler.arrays()
         machine = self.machine._replace(code=code, constants=constants)
         return machine, table._replace(stack=np.empty(self._assembler.longest)), starts
 
     def with_sources(self, slots: Iterable[int]) -> list[int]:
-        """The slots, and all from which effects carry values into them, in order."""
+        """Return the slots, and all from which effects carry values into them, in order."""
         sources: dict[int, set[int]] = {}
         for slot, script in self.machine.effects.tolist():
             sources.setdefault(slot, set()).update(self.reads[script])
@@ -82,6 +85,7 @@ class Program:
         return sorted(found)
 
     def option_ids(self, options: Iterable[int]) -> tuple[str, ...]:
+        """Map option numbers to their ids."""
         return tuple(self.options[option].id for option in options)
 
     def _flag_slot(self, flag: tuple[str, str]) -> int:

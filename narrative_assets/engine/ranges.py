@@ -46,8 +46,8 @@ class Possible:
     reactions: set[str] = field(default_factory=set)
 
 
-def what_is_possible(world: World, start: str) -> Possible | None:
-    """None if the ranges do not settle soon, in which case nothing is proved."""
+def analyze_ranges(world: World, start: str) -> Possible | None:
+    """Find what interval analysis cannot rule out. Returns None, proving nothing, if it does not settle soon."""
     analysis = _Analysis(world, start)
     for _ in range(_MOST_PASSES):
         if not analysis.grow():

@@ -65,6 +65,7 @@ _OPERATORS: Mapping[Op, Any] = {
 
 
 def evaluate(script: Script, state: State) -> Any:
+    """Compute a script's value in a state."""
     if isinstance(script, bool):
         return script
     if isinstance(script, Number | Text):
@@ -79,10 +80,12 @@ def evaluate(script: Script, state: State) -> Any:
 
 
 def initial_state(world: World) -> State:
+    """Return the state in which every play begins."""
     return State(dict(world.initial), {spool.id for spool in world.spools if spool.starts_active}, set())
 
 
 def select(world: World, state: State) -> Encounter | None:
+    """Select the most desirable acceptable encounter that is in an active spool and has not occurred."""
     best, highest = None, -1.0
     for spool in world.spools:
         if spool.id not in state.active:
@@ -98,6 +101,8 @@ def select(world: World, state: State) -> Encounter | None:
 
 
 class ReferenceGame:
+    """A play of a world on the plain Python interpreter."""
+
     def __init__(self, world: World) -> None:
         self.world = world
         self.state = initial_state(world)
@@ -105,10 +110,12 @@ class ReferenceGame:
         self.encounter = self._show(world.start)
 
     def open_options(self) -> list[Option]:
+        """Return the options that are visible and performable."""
         options = self.encounter.options if self.encounter else ()
         return [o for o in options if evaluate(o.visibility, self.state) and evaluate(o.performability, self.state)]
 
     def choose(self, option: Option) -> Reaction:
+        """Choose an option, apply its most desirable reaction, and move to the next encounter."""
         state = self.state
         state.occurred.add(("option", option.id))
         reaction, highest = option.reactions[0], -1.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from narrative_assets.engine import vm
-from narrative_assets.engine.outcomes import STOP_KINDS, Outcome, likeliest_first, wilson_interval
+from narrative_assets.engine.outcomes import STOP_KINDS, Outcome, by_probability, wilson_interval
 from narrative_assets.engine.program import Program
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.model import World
@@ -17,7 +17,7 @@ _MOST_PLAYS = 2**31 - 1
 
 
 class Log(NamedTuple):
-    """Plays, one after another. Play p made steps `offsets[p]` to `offsets[p + 1]`."""
+    """A record of plays, one after another. Play p made steps `offsets[p]` to `offsets[p + 1]`."""
 
     reactions: vm.Ints  # by step
     arrivals: vm.Ints  # by step: the next encounter, or NONE
@@ -27,7 +27,7 @@ class Log(NamedTuple):
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """`steps` counts the choices made in all plays."""
+    """The outcomes of many random plays. `steps` counts the choices made in all of them."""
 
     plays: int
     steps: int
@@ -61,7 +61,7 @@ def _play(m: vm.Machine, t: vm.Table, log: Log, seed: np.uint64, first_play: int
 
 
 def run_plays(program: Program, table: vm.Table, plays: int, seed: int, first_play: int = 0) -> Log:
-    """Play n depends on the seed and n alone. The table's tallies grow."""
+    """Run random plays, and add to the table's tallies. Play n depends on the seed and n alone."""
     room = plays * program.machine.turn_limit
     log = Log(
         np.empty(room, np.int32), np.empty(room, np.int32), np.zeros(plays + 1, np.int32), np.empty(plays, np.int32)
@@ -71,12 +71,12 @@ def run_plays(program: Program, table: vm.Table, plays: int, seed: int, first_pl
 
 
 def first_encounter(program: Program, log: Log) -> int:
-    """Where every play starts."""
+    """Return the number of the encounter at which every play starts."""
     return int(program.encounter_of[program.option_of[log.reactions[0]]] if len(log.reactions) else log.stops[0] // 4)
 
 
 class StopCounts:
-    """How often each stop was reached, and the shortest play that reached it."""
+    """Counts how often each stop was reached, and keeps the shortest play that reached it."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -84,6 +84,7 @@ class StopCounts:
         self.plays = self.steps = 0
 
     def add(self, log: Log) -> None:
+        """Count the plays of a log."""
         self.plays += len(log.stops)
         self.steps += len(log.reactions)
         counts, lengths = np.bincount(log.stops), np.diff(log.offsets)
@@ -96,7 +97,8 @@ class StopCounts:
             self._found[stop] = (count + int(counts[stop]), witness if len(witness) < len(best) else best)
 
     def outcomes(self) -> tuple[Outcome, ...]:
-        return likeliest_first(
+        """Return each stop's estimated probability, the likeliest first."""
+        return by_probability(
             Outcome(
                 STOP_KINDS[stop % 4],
                 self._program.encounters[stop // 4].id,

@@ -10,7 +10,7 @@ from narrative_assets.engine.exhaustive import search_states
 from narrative_assets.engine.guided import search_rare
 from narrative_assets.engine.outcomes import Outcome, wilson_interval
 from narrative_assets.engine.program import Program
-from narrative_assets.engine.ranges import Possible, what_is_possible
+from narrative_assets.engine.ranges import Possible, analyze_ranges
 from narrative_assets.engine.rehearsal import StopCounts, first_encounter, run_plays
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.model import World
@@ -18,6 +18,8 @@ from narrative_assets.storyworld.model import World
 
 @dataclass(frozen=True)
 class Effort:
+    """The budgets of a survey's random plays, exhaustive search and guided search."""
+
     plays: int
     states: int
     plays_per_target: int
@@ -26,7 +28,7 @@ class Effort:
 
 @dataclass(frozen=True)
 class Exploration:
-    """If `complete`, every state was visited and the probabilities are exact; if not, they are sampled.
+    """The result of `explore`. Its probabilities are exact if it is `complete`, and sampled if not.
 
     `paths` counts distinct plays, and is None unless the search is complete and no play can go on for ever.
     Every encounter is in one of `reachable`, `unreachable` (proved) and `not_found` (neither reached nor ruled out).
@@ -42,7 +44,7 @@ class Exploration:
 
 
 class Survey:
-    """`sampled` counts the random plays alone. `met` adds the searches, so its tallies say only "never" or "ever"."""
+    """Plays and searches a world. `sampled` counts random plays; `met` adds the searches, as never or ever."""
 
     def __init__(self, world: World, effort: Effort, seed: int = 0) -> None:
         self.program = program = Program(world)
@@ -63,25 +65,26 @@ class Survey:
 
     @cached_property
     def _possible(self) -> Possible | None:
-        return what_is_possible(self.program.world, self.program.encounters[self.start].id)
+        return analyze_ranges(self.program.world, self.program.encounters[self.start].id)
 
     @cached_property
     def selections(self) -> list[tuple[int, int]]:
-        """Each reaction without a link, with each encounter that was selected after it in the random plays."""
+        """List each reaction without a link, with each encounter selected after it in the random plays."""
         log, wild = self.log, self.program.machine.reactions[:, vm.NEXT] == vm.NONE
         selected = np.flatnonzero(wild.take(log.reactions) & (log.arrivals != vm.NONE))
         pairs = np.sort(log.reactions[selected].astype(np.int64) << 32 | log.arrivals[selected])
         return [divmod(pair, 1 << 32) for pair in pairs[np.diff(pairs, prepend=-1) != 0].tolist()]
 
     def rules_out(self, kind: str, name: str) -> bool:
-        """Whether something that was not met is proved impossible. `kind` is a field of `Possible`."""
+        """Tell whether something that was not met is proved impossible. `kind` is a field of `Possible`."""
         return self.complete or (self._possible is not None and name not in getattr(self._possible, kind))
 
     def share(self, *kinds: str) -> float:
-        """The probability that a play stops in one of these ways."""
+        """Return the probability that a play stops in one of these ways."""
         return min(1.0, sum((outcome.probability for outcome in self.outcomes if outcome.kind in kinds), 0.0))
 
     def exploration(self) -> Exploration:
+        """Summarize the survey as an Exploration."""
         reached = frozenset(e.id for e, shown in zip(self.program.encounters, self.shown, strict=True) if shown)
         missing = frozenset(self.program.encounter_number) - reached
         proved = frozenset(name for name in missing if self.rules_out("encounters", name))
@@ -101,7 +104,7 @@ class Survey:
         return (*counts.outcomes(), *rare)
 
     def route_to(self, encounter: int) -> list[int]:
-        """Options that lead from the start to an encounter that was shown."""
+        """Return options that lead from the start to an encounter that was shown."""
         route = self._rare.get(encounter) or self._states.route_to(encounter)
         if route is not None:
             return route

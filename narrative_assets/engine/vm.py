@@ -17,10 +17,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
+    """Compile a function with numba, cached on disk. It cannot allocate, and releases the GIL."""
     return cast(F, numba.njit(cache=True, _nrt=False, error_model="numpy", nogil=True)(function))
 
 
 def inlined(function: F) -> F:
+    """Compile a function with numba, to be inlined into kernels. Python cannot call it."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(F, numba.njit(_nrt=False, error_model="numpy", **options)(function))
 
@@ -60,7 +62,7 @@ class Machine(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Where a play takes place, and the tallies of what has happened there."""
+    """The mutable state of a play, and the tallies of what has happened in all plays."""
 
     state: Floats
     stack: Floats
@@ -74,6 +76,7 @@ class Table(NamedTuple):
 
 @inlined
 def evaluate(m: Machine, t: Table, pc: int) -> float:
+    """Run the postfix code that starts at `pc`, and return its value."""
     code, constants, state, stack = m.code, m.constants, t.state, t.stack
     # The top of the stack lives in `top`, and every script begins with a push.
     top, depth = 0.0, 0
@@ -146,12 +149,14 @@ def _ternary(op: int, a: float, b: float, c: float) -> float:
 
 @inlined
 def tally(counts: Ints, row: int, column: int, play: int) -> None:
+    """Count an event, at most once in each play."""
     counts[row, column] += counts[row, column + 1] != play
     counts[row, column + 1] = play
 
 
 @inlined
 def begin(m: Machine, t: Table, play: int) -> int:
+    """Reset the state, and show the first encounter."""
     for slot in range(len(m.initial)):
         t.state[slot] = m.initial[slot]
     return show(m, t, m.start, play)
@@ -224,13 +229,13 @@ def react(m: Machine, t: Table, option: int, play: int) -> int:
 
 @inlined
 def stop_kind(m: Machine, encounter: int) -> int:
-    """Why a play stops at an encounter that has no open option."""
+    """Return why a play stops at an encounter that has no open option."""
     return ENDING if m.encounters[encounter, FIRST] == m.encounters[encounter, STOP] else STUCK
 
 
 @inlined
 def mix(bits: np.uint64) -> np.uint64:
-    """The finalizer of SplitMix64. Mixing a counter gives the random numbers, alike on every machine."""
+    """Apply SplitMix64's finalizer. Mixing a counter gives the random numbers, alike on every machine."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -238,5 +243,6 @@ def mix(bits: np.uint64) -> np.uint64:
 
 @inlined
 def draw(stream: np.uint64, counter: int, below: int) -> int:
+    """Return the stream's random integer for this counter, from 0 to `below` - 1."""
     bits = mix(stream + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15))
     return np.int64(((bits >> np.uint64(32)) * np.uint64(below)) >> np.uint64(32))  # type: ignore[return-value]

@@ -25,7 +25,7 @@ def training_prompts(
     max_encounters: int = 30,
     seed: int = 42,
 ) -> list[dict[str, Any]]:
-    """Rows for `datasets.Dataset.from_list`: a chat in `prompt`, and in `brief` what its answer is judged against."""
+    """Make rows for `datasets.Dataset.from_list`: a chat in `prompt`, and the `brief` that judges its answer."""
     if num_examples < 1:
         raise NarrativeError(f"num_examples is {num_examples}; it must be at least 1")
     space = ConfigSpace(SpaceSettings(min_characters, max_characters, min_encounters, max_encounters))
@@ -38,6 +38,7 @@ def training_reward(completions: Sequence[Completion], brief: Briefs | None = No
 
 
 def prompt_row(config: Config) -> dict[str, Any]:
+    """Make the dataset row for a config."""
     return {"prompt": messages_for(config), "brief": msgspec.json.decode(msgspec.json.encode(brief_of(config)))}
 
 

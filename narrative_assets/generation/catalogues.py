@@ -24,7 +24,7 @@ _AXIS_ID = re.compile(r"[A-Z][A-Za-z0-9]*_[A-Z][A-Za-z0-9]*")
 
 
 class Setting(Struct, frozen=True, forbid_unknown_fields=True):
-    """Only `name` reaches a config. The rest is the procedural writer's vocabulary, with defaults that fit anywhere."""
+    """A place for stories. Only `name` reaches a config; the rest is the procedural writer's vocabulary."""
 
     name: Phrase
     home: Phrase = "the community"
@@ -44,13 +44,15 @@ class Setting(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Axis(Struct, frozen=True, forbid_unknown_fields=True):
-    """Two poles, low then high. `conduct` is the kind of action that moves a character toward the high one."""
+    """A trait with two poles, low then high. `conduct` is the kind of action that moves a character toward the high."""
 
     id: str
     conduct: Conduct | None = None
 
 
 class Catalogue(Struct, frozen=True):
+    """The lists from which configs are drawn."""
+
     settings: tuple[Setting, ...]
     themes: tuple[str, ...]
     axes: tuple[Axis, ...]
@@ -58,7 +60,7 @@ class Catalogue(Struct, frozen=True):
     tones: tuple[str, ...]
 
     def names(self) -> dict[str, tuple[str, ...]]:
-        """Each list as configs spell it."""
+        """Return each list as configs spell it."""
         return {
             "settings": tuple(setting.name for setting in self.settings),
             "themes": self.themes,
@@ -78,13 +80,14 @@ class _File(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def default_catalogue() -> Catalogue:
+    """Load the built-in catalogue."""
     folder = files("narrative_assets.generation") / "catalogue"
     lists = [tomllib.loads((folder / name).read_text("utf-8")) for name in ("settings.toml", "words.toml")]
     return msgspec.convert({**lists[0], **lists[1], "structures": STRUCTURES}, Catalogue)
 
 
 def load_catalogue(path: Path) -> Catalogue:
-    """Our catalogue, with each list that the file gives in place of ours."""
+    """Load a user's catalogue. A list that the file does not give is the built-in one."""
     try:
         given = msgspec.convert(tomllib.loads(decode_text(path.read_bytes())), _File)
     except OSError as error:

@@ -19,7 +19,7 @@ _CANDIDATES = 8
 
 
 class Passage(NamedTuple):
-    """`source` is the file and the line on which it begins."""
+    """A piece of a user's text. `source` is the file and the line on which it begins."""
 
     source: str
     text: str
@@ -38,7 +38,7 @@ class PassageRetriever:
         self._index.executemany("INSERT INTO passages VALUES (?, ?)", passages)
 
     def passages_for(self, config: Config) -> list[Passage]:
-        """One for each theme that any passage mentions."""
+        """Retrieve one passage for each of the config's themes that any passage mentions."""
         chosen: list[Passage] = []
         for theme in config.themes:
             query = "SELECT source, text FROM passages WHERE text MATCH ? ORDER BY rank, rowid LIMIT ?"

@@ -14,6 +14,7 @@ from narrative_assets.phase.vectors import Codes, cosine
 
 
 def overlap_circuit(first: Codes, second: Codes) -> str:
+    """Write the OpenQASM 2.0 circuit that measures the overlap of two phase vectors."""
     halves = [codes / np.linalg.norm(codes.astype(np.float64)) for codes in (first, second)]
     amplitudes = np.concatenate(halves) / np.sqrt(2)
     top, score = len(first).bit_length() - 1, cosine(first, second)

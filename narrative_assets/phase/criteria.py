@@ -11,7 +11,7 @@ import polars as pl
 from narrative_assets.errors import NarrativeError
 from narrative_assets.phase.encoding import CELL, describe
 from narrative_assets.phase.query import Arc, Move
-from narrative_assets.phase.similarity import Probe, cell_name, likeness
+from narrative_assets.phase.similarity import Probe, cell_name, explain_similarity
 from narrative_assets.phase.spectra import path_scores
 from narrative_assets.phase.vectors import Codes
 from narrative_assets.store.schema.dynamics import ARCS, TRANSITIONS
@@ -27,7 +27,7 @@ _FOLLOWING = 5
 
 @dataclass(frozen=True)
 class Criterion:
-    """`query` gives a row for each world that matches: `batch`, `world_id`, `score`, and what `explain` needs.
+    """A kind of search. `query` gives `batch`, `world_id`, `score` and what `explain` needs, for each match.
 
     `explain` gives the fields of a hit that come from this criterion: always `why`. If the query only estimates
     scores, `refine` gives the true rows of some of its worlds.
@@ -41,16 +41,20 @@ class Criterion:
 
 
 def like(store: TableStore, wanted: Probe) -> Criterion:
+    """Score worlds by the cosine of their phase vector with a given world's."""
+
     def explain(row: Row) -> Row:
         if row["world_id"] == wanted.world_id:
             return {"why": "the same world"}
         theirs = describe(_rows(store, TRANSITIONS, row), _rows(store, ARCS, row))
-        return {"why": likeness(wanted.described, theirs)}
+        return {"why": explain_similarity(wanted.described, theirs)}
 
     return Criterion("like", _cosines("phase_vectors"), {"vector": wanted.codes.tolist()}, explain)
 
 
 def meaning(store: TableStore, wanted: Codes) -> Criterion:
+    """Score worlds by the cosine of their text embedding with the query's."""
+
     def explain(row: Row) -> Row:
         start = _rows(store, ENCOUNTERS, row).filter("is_start")["text"].first()
         return {"why": f"by meaning; it opens “{_clipped(str(start or ''))}”"}
@@ -59,6 +63,8 @@ def meaning(store: TableStore, wanted: Codes) -> Criterion:
 
 
 def lexical(text: str) -> Criterion:
+    """Score worlds by the query's words that they contain."""
+
     def explain(row: Row) -> Row:
         return {"why": f"lexical; it has the words {', '.join(row['found'])}"}
 
@@ -66,6 +72,8 @@ def lexical(text: str) -> Criterion:
 
 
 def arc(store: TableStore, connection: duckdb.DuckDBPyConnection, wanted: Arc) -> Criterion:
+    """Score worlds by how well a property's expected path fits an arc."""
+
     def explain(row: Row) -> Row:
         paths = _rows(store, ARCS, row).filter(_same_cell(row))["path"].to_list()
         values = " ".join(f"{value:+.2f}" for path in paths for value in path[::4])
@@ -89,6 +97,7 @@ def arc(store: TableStore, connection: duckdb.DuckDBPyConnection, wanted: Arc) -
 
 
 def transition(store: TableStore, connection: duckdb.DuckDBPyConnection, wanted: Move) -> Criterion:
+    """Score worlds by how near one of their effects comes to a given value and change."""
     choice = ("from_encounter", "via_option", "via_reaction", "to_encounter")
     columns = ("probability", *choice, *CELL, "value_before", "value_after", "delta")
 

@@ -48,17 +48,17 @@ _ROWS_AT_ONCE = 1024
 
 
 def encode_state(values: ArrayLike) -> Phasors:
-    """A character's state: a row of unit phasors for the value of each property."""
+    """Encode a character's state as a row of unit phasors for the value of each property."""
     return _phasors(np.multiply.outer(values, _VALUE_FREQUENCIES))
 
 
 def effect_unitary(deltas: ArrayLike) -> Phasors:
-    """The diagonal of the operator that moves each property by its delta. Where that is 0 it is the identity."""
+    """Return the diagonal of the operator that moves each property by its delta: the identity for 0."""
     return _phasors(np.multiply.outer(deltas, _VALUE_FREQUENCIES))
 
 
 def bind(before: NDArray[np.float64], delta: NDArray[np.float64]) -> Phasors:
-    """Each state bound to the effect on it.
+    """Bind each state to the effect on it.
 
     Applied as it is, the operator would give the state after, and forget the way there. Rotating its diagonal by one
     place keeps the two apart, and raising it to a power tells deltas apart more finely than values.
@@ -68,7 +68,7 @@ def bind(before: NDArray[np.float64], delta: NDArray[np.float64]) -> Phasors:
 
 
 def describe(transitions: pl.DataFrame, arcs: pl.DataFrame) -> pl.DataFrame:
-    """The transitions with their features. Ids only group rows, so no feature depends on a name or a position."""
+    """Add features to the transitions. Ids only group rows, so no feature depends on a name or a position."""
     col = pl.col
     here = ("world_id", "from_encounter")
     edge = (*here, "via_option", "via_reaction", "to_encounter")
@@ -97,7 +97,7 @@ def describe(transitions: pl.DataFrame, arcs: pl.DataFrame) -> pl.DataFrame:
 
 
 def superpose(described: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame, NDArray[np.float64]]:
-    """The groups, and for each the sum of its transitions, with the square roots of their probabilities as amplitudes.
+    """Return the groups, and the sum of each one's transitions with the roots of their probabilities as amplitudes.
 
     A sum is given as its real parts and then its imaginary parts, so a dot product is the real part of an overlap.
     """
@@ -114,13 +114,13 @@ def superpose(described: pl.DataFrame, by: Sequence[str]) -> tuple[pl.DataFrame,
 
 
 def encode_worlds(transitions: pl.DataFrame, arcs: pl.DataFrame) -> pl.DataFrame:
-    """Rows of `phase_vectors`. A world in which no choice is ever made has none."""
+    """Compute the rows of `phase_vectors`. A world in which no choice is ever made has none."""
     worlds, sums = superpose(describe(transitions, arcs), ["world_id"])
     return worlds.with_columns(vector=as_column(quantized(sums))).with_columns(encoding=ENCODING_VERSION)
 
 
 def encode_one(described: pl.DataFrame) -> Codes:
-    """The vector of the one world whose transitions these are."""
+    """Compute the vector of one world from its described transitions."""
     codes: Codes = quantized(superpose(described, ["world_id"])[1])[0]
     return codes
 

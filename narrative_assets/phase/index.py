@@ -35,7 +35,7 @@ class Part(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True):
-    """`trained_on` is the number of vectors that there were when the inverted file was trained, or 0 without one."""
+    """What an index holds. `trained_on` counts the vectors when the inverted file was trained: 0 without one."""
 
     encoding: int
     parts: tuple[Part, ...] = ()
@@ -43,6 +43,7 @@ class Manifest(Struct, frozen=True):
 
     @property
     def rows(self) -> int:
+        """Return the number of vectors in the index."""
         return sum(part.rows for part in self.parts)
 
 
@@ -57,6 +58,8 @@ class Vectors:
 
 @dataclass(frozen=True)
 class Neighbour:
+    """A world that a query found, with its cosine similarity."""
+
     batch: str
     world_id: str
     score: float
@@ -64,7 +67,7 @@ class Neighbour:
 
 @dataclass(frozen=True)
 class PhaseIndex:
-    """The inverted file only draws up a shortlist. Scores always come from `codes`, so they are exact."""
+    """A nearest-neighbour index. The inverted file only makes a shortlist; scores come from `codes`, exactly."""
 
     manifest: Manifest
     world_ids: NDArray[np.uint64]
@@ -73,10 +76,11 @@ class PhaseIndex:
 
     @classmethod
     def empty(cls) -> "PhaseIndex":
+        """Return an index with no vectors."""
         return cls(Manifest(ENCODING_VERSION), np.empty(0, np.uint64), np.empty((0, DIMENSIONS), np.int8))
 
     def nearest(self, query: Codes, k: int, allowed: NDArray[np.bool_] | None = None) -> list[Neighbour]:
-        """The best `k` rows, or of those allowed. A world that is in several batches has a row in each."""
+        """Find the best `k` rows, or of those allowed. A world that is in several batches has a row in each."""
         wanted = unit(query)[None]
         rows = None if allowed is None else np.flatnonzero(allowed)
         if self.inverted is not None and (rows is None or len(rows) > EXACT_LIMIT):
@@ -94,7 +98,7 @@ class PhaseIndex:
         ]
 
     def rows_of(self, worlds: Mapping[str, NDArray[np.uint64]]) -> NDArray[np.bool_]:
-        """Which rows hold those worlds, which are given by batch."""
+        """Return a mask of the rows that hold these worlds, which are given by batch."""
         allowed = np.zeros(len(self.codes), np.bool_)
         for part, end in zip(self.manifest.parts, self._ends, strict=True):
             if part.batch in worlds:
@@ -136,7 +140,7 @@ class PhaseIndex:
 
 
 def updated(index: PhaseIndex, kept: Collection[str], added: Mapping[str, Vectors]) -> PhaseIndex:
-    """The index with only the batches in `kept`, and then those added. It takes over the old one's inverted file."""
+    """Build an index of the batches in `kept` and then those added. It takes over the old one's inverted file."""
     old = index.manifest
     stays = np.repeat([part.batch in kept for part in old.parts], [part.rows for part in old.parts]).astype(np.bool_)
     parts = [part for part in old.parts if part.batch in kept]

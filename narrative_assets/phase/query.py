@@ -15,7 +15,7 @@ _MOST_LEGS = 6
 
 @dataclass(frozen=True)
 class Hit:
-    """`scores` has each query's own score, under `like`, `arc`, `transition`, and `meaning` or `lexical`.
+    """A search result. `scores` has each query's, under `like`, `arc`, `transition`, and `meaning` or `lexical`.
 
     `score` is that score if there was one query. `transition` is the one that a query for a transition found.
     """
@@ -33,7 +33,7 @@ class Hit:
 
 @dataclass(frozen=True)
 class Arc:
-    """Values spread evenly over story time. Of a shape, only the outline counts, and not its level or size."""
+    """A path to look for, spread evenly over story time. Of a shape only the outline counts, not its level or size."""
 
     property: str | None
     points: tuple[float, ...]
@@ -51,6 +51,8 @@ class Move:
 
 @dataclass(frozen=True)
 class Filters:
+    """The conditions that a world must meet to be a result."""
+
     accepted: bool = False
     min_reward: float | None = None
     theme: str | None = None
@@ -62,7 +64,7 @@ class Filters:
             raise NarrativeError(f"A number of encounters is from 0 to {2**31 - 1:,}.")
 
     def as_sql(self) -> tuple[str, list[object]]:
-        """A query for the batch and id of each world that passes, and its parameters."""
+        """Build a query for the batch and id of each world that passes, and its parameters."""
         themed = "SELECT batch, config_id FROM configs WHERE lower(?) IN (SELECT lower(unnest(themes)))"
         conditions: dict[str, object] = {
             "accepted = ?": self.accepted or None,
@@ -76,6 +78,7 @@ class Filters:
 
 
 def parse_arc(text: str) -> Arc:
+    """Parse an arc: an optional property and a colon, then a shape such as `rise-fall` or a list of values."""
     name, _, path = text.rpartition(":")
     legs = path.strip().lower().split("-")
     if all(leg in _LEGS for leg in legs):
@@ -92,6 +95,7 @@ def parse_arc(text: str) -> Arc:
 
 
 def parse_move(text: str) -> Move:
+    """Parse a transition: an optional property and a colon, then a value and its change."""
     name, _, figures = text.rpartition(":")
     numbers = _numbers(figures)
     if len(numbers) != 2 or abs(numbers[0]) > 1 or abs(numbers[1]) > 2:

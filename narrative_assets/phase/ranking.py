@@ -17,7 +17,7 @@ _SPARE = 200
 
 @dataclass(frozen=True)
 class Ranked:
-    """`rows` has the world's row from each criterion, by name."""
+    """A world in a ranking. `rows` has its row from each criterion, by name."""
 
     batch: str
     world_id: str
@@ -28,6 +28,7 @@ class Ranked:
 def by_index(
     connection: duckdb.DuckDBPyConnection, index: PhaseIndex, wanted: Codes, filters: Filters, k: int
 ) -> list[Ranked]:
+    """Find the `k` worlds nearest to a phase vector with the index."""
     allowed = None
     if filters != Filters():
         passing, parameters = filters.as_sql()
@@ -47,7 +48,7 @@ def by_index(
 def by_scanning(
     connection: duckdb.DuckDBPyConnection, criteria: list[Criterion], filters: Filters, k: int
 ) -> list[Ranked]:
-    """A lone criterion that can be refined only draws up a shortlist. For percentiles its estimates are enough."""
+    """Rank by scoring every world. A lone criterion's shortlist is refined; for percentiles, estimates suffice."""
     name, refine = criteria[0].name, criteria[0].refine
     if len(criteria) > 1 or refine is None:
         return _scanned(connection, criteria, filters, k)

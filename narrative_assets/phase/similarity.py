@@ -16,13 +16,15 @@ _THIRDS = ("opening", "middle", "close")
 
 @dataclass(frozen=True)
 class Probe:
+    """A world encoded as a query."""
+
     world_id: str
     described: pl.DataFrame
     codes: Codes
 
 
 def probe(world: World) -> Probe:
-    """Rehearsed and encoded just as a stored world is."""
+    """Rehearse and encode a world just as a stored one is."""
     # This loads numba, which no other kind of query needs.
     from narrative_assets.transitions.rows import dynamics
 
@@ -34,8 +36,8 @@ def probe(world: World) -> Probe:
     return Probe(name, described, encode_one(described))
 
 
-def likeness(ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
-    """For two worlds' described transitions. A superposition is a sum, so any part of it can be compared alone."""
+def explain_similarity(ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
+    """Say in words which parts of two worlds' described transitions match."""
     third = (pl.col("story_time") * len(_THIRDS)).floor().cast(pl.Int32).clip(0, len(_THIRDS) - 1)
     thirds = _overlaps(ours.with_columns(third=third), theirs.with_columns(third=third), ["third"])
     alike = [f"{name} {thirds[(n,), (n,)]:.2f}" for n, name in enumerate(_THIRDS) if ((n,), (n,)) in thirds]
@@ -49,6 +51,7 @@ def likeness(ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
 
 
 def cell_name(cell: Sequence[object]) -> str:
+    """Format a cell's columns as character/property[/character]."""
     return "/".join(str(part) for part in cell if part is not None)
 
 

@@ -25,10 +25,12 @@ class UnusableIndexError(NarrativeError):
 
 
 def index_path(root: Path) -> Path:
+    """Return the path of a store's index."""
     return root / "index" / "phase.npz"
 
 
 def write_index(root: Path, index: PhaseIndex) -> None:
+    """Replace a store's index atomically."""
     arrays: dict[str, Any] = {"world_ids": index.world_ids, "codes": index.codes}
     arrays["manifest"] = np.frombuffer(msgspec.json.encode(index.manifest), np.uint8)
     if index.inverted is not None:
@@ -40,11 +42,13 @@ def write_index(root: Path, index: PhaseIndex) -> None:
 
 
 def read_manifest(root: Path) -> Manifest:
+    """Read what the index holds, without its vectors."""
     with _opened(root) as arrays:
         return _manifest(root, arrays)
 
 
 def read_index(root: Path) -> PhaseIndex:
+    """Read a store's whole index. Raises UnusableIndexError if it cannot be used."""
     with _opened(root) as arrays:
         manifest, inverted = _manifest(root, arrays), None
         if manifest.trained_on:
@@ -55,11 +59,12 @@ def read_index(root: Path) -> PhaseIndex:
 
 
 def current_index(root: Path) -> PhaseIndex:
-    """For queries: a process reads the file again only when it has changed."""
+    """Return the index for queries, reading the file again only when it has changed."""
     return _cached_index(root, read_manifest(root))
 
 
 def id_numbers(world_ids: pl.Series) -> NDArray[np.uint64]:
+    """Convert hexadecimal world ids to the integers that the index holds."""
     return np.frombuffer(bytes.fromhex("".join(world_ids)), ">u8").astype(np.uint64)
 
 

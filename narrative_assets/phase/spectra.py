@@ -25,7 +25,7 @@ _BASIS[:, 1:] *= np.sqrt(2)
 
 
 def encode_arcs(arcs: pl.DataFrame) -> pl.DataFrame:
-    """Rows of `arc_spectra`. The residual keeps a jagged path from passing for its smooth outline."""
+    """Compute the rows of `arc_spectra`. The residual keeps a jagged path from passing for its smooth outline."""
     paths = _paths(arcs)
     coefficients = paths @ _BASIS
     residuals = np.sqrt(((paths**2).mean(axis=1) - (coefficients**2).sum(axis=1)).clip(0))
@@ -35,7 +35,7 @@ def encode_arcs(arcs: pl.DataFrame) -> pl.DataFrame:
 
 
 def path_scores(arcs: pl.DataFrame, points: Sequence[float], is_shape: bool) -> NDArray[np.float64]:
-    """From the whole paths, the scores that `arcs_like` estimates from their spectra."""
+    """Compute from whole paths the scores that `arcs_like` estimates from their spectra."""
     paths = _paths(arcs)
     wanted = np.interp(np.linspace(0, 1, POINTS), np.linspace(0, 1, len(points)), points)
     if is_shape:

@@ -31,18 +31,19 @@ _TEXTS_AT_ONCE = 16
 
 
 def is_installed() -> bool:
+    """Tell whether the packages of the `embeddings` extra are installed."""
     return all(find_spec(package) is not None for package in ("torch", "transformers"))
 
 
 def opening(world: World) -> str:
-    """What is embedded of a world: its title, its blurb, and then its encounters, with the named start first."""
+    """Return the text to embed: a world's title, blurb and encounters, with the named start first."""
     encounters = sorted(world.encounters, key=lambda encounter: encounter.id != world.start)
     parts = (f"{world.title}.", plain_text(world.about), *(plain_text(encounter.text) for encounter in encounters))
     return " ".join(parts)[:_CHARACTERS]
 
 
 def embed(texts: Sequence[str]) -> Codes:
-    """The mean of each text's token embeddings, which is how the model is meant to be read."""
+    """Embed each text as the mean of its token embeddings, which is how the model is meant to be read."""
     import torch
 
     tokenizer, model = _model()
@@ -83,7 +84,7 @@ _WORLDS_AT_ONCE = 256
 
 
 def embed_store(store: TableStore, tell: Callable[[str], None]) -> int:
-    """Gives the number of worlds embedded. Each batch is kept as soon as it is done."""
+    """Embed the worlds that lack a vector, saving each batch as it is done, and return their number."""
     return sum(
         EMBEDDINGS.update(
             store, batch, RECIPE, partial(playable_ids, store, batch), partial(_embedded, store, batch, tell)

@@ -47,6 +47,8 @@ class StoryworldError(NarrativeError):
 
 
 def json_path(location: Location) -> str:
+    """Format a location as a JSON path, such as `$.encounters[0].id`."""
+
     def tail(part: Location | str | int) -> str:
         if isinstance(part, tuple):
             return "".join(map(tail, part))
@@ -56,7 +58,7 @@ def json_path(location: Location) -> str:
 
 
 def quoted(value: object) -> str:
-    """A value from the file, short and on one line, for a message."""
+    """Quote a value from the file for a message, short and on one line."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
@@ -69,6 +71,7 @@ class Findings:
         self._groups: Counter[str] = Counter()
 
     def add(self, code: str, location: Location, message: str) -> None:
+        """Record a finding at a location."""
         if (code, message) not in self._places:
             if self._groups[code] >= _GROUPS_PER_CODE:
                 message = "more of the same kind"
@@ -76,9 +79,11 @@ class Findings:
         self._places.setdefault((code, message), []).append(location)
 
     def count(self, severity: Severity) -> int:
+        """Count the findings of a severity."""
         return sum(len(places) for (code, _), places in self._places.items() if CODES[code][0] == severity)
 
     def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """Return one diagnostic for each group of findings, the most severe first."""
         found = []
         for (code, message), places in self._places.items():
             severity, fix = CODES[code]
@@ -88,11 +93,12 @@ class Findings:
 
 
 def by_severity(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    """Sort diagnostics, the most severe first."""
     return tuple(sorted(diagnostics, key=lambda found: SEVERITIES.index(found.severity)))
 
 
 def refusal(code: str, message: str, location: Location = ROOT) -> StoryworldError:
-    """The error for a fault after which nothing more can be read."""
+    """Make the error for a fault after which nothing more can be read."""
     findings = Findings()
     findings.add(code, location, message)
     return StoryworldError(findings.diagnostics())

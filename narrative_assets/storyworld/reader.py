@@ -6,7 +6,6 @@ from typing import Any, TypeAlias, TypeVar
 from msgspec.structs import replace
 
 from narrative_assets.storyworld.diagnostics import ROOT, Findings, Location, quoted, refusal
-from narrative_assets.storyworld.layout import MISPLACED, MODELLED, OLD_KEYS, REQUIRED, WILD
 from narrative_assets.storyworld.model import (
     Character,
     Encounter,
@@ -19,7 +18,7 @@ from narrative_assets.storyworld.model import (
 )
 from narrative_assets.storyworld.script_reader import ScriptReader, is_number
 from narrative_assets.storyworld.scripts import BOUND, ZERO, Cell, Script, Text, cell_key, plain_text
-from narrative_assets.storyworld.vocabulary import BOOLEAN, NUMBER, TEXT
+from narrative_assets.storyworld.vocabulary import BOOLEAN, MISPLACED, MODELLED, NUMBER, OLD_KEYS, REQUIRED, TEXT, WILD
 
 T = TypeVar("T")
 Raw: TypeAlias = dict[str, Any]
@@ -29,7 +28,7 @@ _DEEPEST_PROPERTY = 8
 
 
 def read_world(document: Any) -> tuple[World, Findings]:
-    """If the findings hold an error, the world is only as much as could be read, and must not be played."""
+    """Read parsed JSON into a world. If the findings hold an error, the world is partial and must not be played."""
     _require_storyworld(document)
     reader = _Reader(scale=1.0)
     world = reader.world(document)
@@ -43,6 +42,7 @@ def read_world(document: Any) -> tuple[World, Findings]:
 
 
 def with_assumed_start(world: World, findings: Findings, reason: str) -> World:
+    """Start the world at its first encounter with options, and report that as a repair."""
     for index, encounter in enumerate(world.encounters):
         if encounter.options:
             message = f"{reason}, so play starts at its first encounter with options, {quoted(encounter.id)}"

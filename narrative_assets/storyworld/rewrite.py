@@ -11,7 +11,7 @@ from narrative_assets.storyworld.scripts import Script
 def rewritten(
     world: World, effect: Callable[[Effect], Effect], script: Callable[[Script], Script] = lambda s: s
 ) -> World:
-    """`script` is applied to every whole script that is not part of an effect."""
+    """Rebuild a world, applying `effect` to each effect and `script` to each whole script outside an effect."""
 
     def reaction(old: Reaction) -> Reaction:
         effects = tuple(map(effect, old.effects))

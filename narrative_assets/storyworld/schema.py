@@ -99,7 +99,7 @@ _KEYS: dict[str, Json] = {
 
 @cache
 def storyworld_schema() -> Json:
-    """Callers must not change it."""
+    """Return the JSON Schema of the editor's format. Callers must not change it."""
     elements = {kind: _object(keys) for kind, keys in _KEYS.items()}
     property_pointer = _pointer("Bounded Number Pointer", character=_ID, keyring=_list(_ID, 1), coefficient=_NUMBER)
     maybe_id = {"type": ["string", "null"]}
@@ -131,7 +131,7 @@ def storyworld_schema() -> Json:
 
 
 def fits_key(kind: str, key: str, value: object) -> bool:
-    """Whether the editor can read the value under a key that is not part of the model. It ignores unknown keys."""
+    """Tell whether the editor can read the value under a key outside the model. It ignores unknown keys."""
     return key not in _KEYS[kind] or _validator(kind, key).is_valid(value)
 
 

@@ -56,6 +56,7 @@ _LARGEST = 1e15
 
 
 def is_number(value: Any) -> bool:
+    """Tell whether a JSON value is a number in the range that a script can hold."""
     return type(value) in (int, float) and -_LARGEST < value < _LARGEST
 
 
@@ -73,7 +74,7 @@ class ScriptReader:
         self._foreign_seen = 0
 
     def script(self, raw: Any, at: Location, want: Kind | None, unit: float = 1.0) -> Script:
-        """`unit` divides the constants. `want` is None where any type will do."""
+        """Read a script of the type `want`, or of any type if that is None. `unit` divides the constants."""
         script: Script
         kind: Kind
         if type(raw) is not dict:
@@ -99,6 +100,7 @@ class ScriptReader:
         return script
 
     def effect(self, raw: Any, at: Location) -> Effect | None:
+        """Read an effect, or report its fault and return None."""
         if type(raw) is not dict:
             self._fault("wrong-type", at, f"an effect is an object, not {quoted(raw)}")
             return None
@@ -339,6 +341,7 @@ class ScriptReader:
 
 
 def kind_of(script: Script) -> Kind:
+    """Return the type of a script's value: text, number or boolean."""
     if isinstance(script, Operation):
         return SIGNATURES[script.op][0] or kind_of(script.operands[-1])
     return TEXT if isinstance(script, Text) else NUMBER if isinstance(script, Number | Pointer) else BOOLEAN

@@ -13,6 +13,8 @@ Cell: TypeAlias = tuple[str, ...]
 
 
 class Op(StrEnum):
+    """The operators of the script language."""
+
     NUDGE = "Nudge"
     BLEND = "Blend"
     DESIDERATUM = "Desideratum"
@@ -51,6 +53,8 @@ class Node(Struct, frozen=True, array_like=True, tag=True, gc=False):
 
 
 class Text(Node, frozen=True):
+    """A string constant."""
+
     value: str
 
 
@@ -62,16 +66,19 @@ class Number(Node, frozen=True):
 
     @property
     def value(self) -> float:
+        """Return the value in play, which is clamped if the constant is bounded."""
         return clamp(self.written) if self.bounded else self.written
 
 
 class Pointer(Node, frozen=True):
+    """A script that reads a cell of the state and multiplies it by a coefficient."""
+
     cell: Cell
     coefficient: float = 1.0
 
 
 class Event(Node, frozen=True):
-    """Whether every element that is named has occurred."""
+    """A test of whether every element that is named has occurred."""
 
     encounter: str | None
     option: str | None = None
@@ -79,16 +86,21 @@ class Event(Node, frozen=True):
     negated: bool = False
 
     def named(self) -> list[tuple[str, str]]:
+        """Return the kind and id of each element that is named."""
         names = {"encounter": self.encounter, "option": self.option, "reaction": self.reaction}
         return [(kind, name) for kind, name in names.items() if name is not None]
 
 
 class SpoolStatus(Node, frozen=True):
+    """A test of whether a spool is active, or inactive if `negated`."""
+
     spool: str
     negated: bool = False
 
 
 class Operation(Node, frozen=True):
+    """An operator applied to its operands."""
+
     op: Op
     operands: tuple["Script", ...]
 
@@ -99,22 +111,24 @@ ZERO = Number(0.0)
 
 
 def clamp(value: float) -> float:
+    """Limit a value to the editor's range, from -BOUND to BOUND."""
     return BOUND if value > BOUND else -BOUND if value < -BOUND else value
 
 
 def operation(op: Op, *operands: Script) -> Operation:
+    """Build an Operation from operands given one by one."""
     return Operation(op, operands)
 
 
 def padded(script: Operation) -> tuple[Script, ...]:
-    """The operands that play sees."""
+    """Return an operation's operands as play sees them."""
     if len(script.operands) == 1 and script.op in PADDED:
         return (*script.operands, ZERO)
     return script.operands
 
 
 def walk(script: Script) -> Iterator[Script]:
-    """The script and everything in it, parents first."""
+    """Yield the script and everything in it, parents first."""
     pending = [script]
     while pending:
         node = pending.pop()
@@ -124,11 +138,12 @@ def walk(script: Script) -> Iterator[Script]:
 
 
 def plain_text(script: Script) -> str:
-    """All the prose in a text script, whichever branch it lies on."""
+    """Return all the prose in a text script, whichever branch it lies on."""
     if isinstance(script, Text):
         return script.value
     return " ".join(node.value for node in walk(script) if isinstance(node, Text))
 
 
 def cell_key(cell: Cell) -> str:
+    """Format a cell as character/property[/character...]."""
     return "/".join(cell)

@@ -1,10 +1,49 @@
-"""The names that files give to operators, the editor's own and the dialects', and the types that they take."""
+"""The names in the format: each element's keys, and the operators of every dialect with the types that they take."""
 
 import re
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from narrative_assets.storyworld.scripts import COMPARISONS, CONNECTIVES, FOREIGN, Op
+
+EDITOR_VERSION = "0.1.9"
+WILD = "wild"
+
+_META = "creation_index creation_time modified_time"
+# By element: the keys that the model holds, and the others without which the editor drops it.
+_KEYS = {
+    "world": (
+        "storyworld_title about_text characters authored_properties spools encounters",
+        "IFID storyworld_author meta_description language rating css_theme font_size debug_mode display_mode"
+        " creation_time modified_time unique_id_seeds",
+    ),
+    "character": ("id name pronoun bnumber_properties", _META),
+    "property": (
+        "id property_name depth default_value",
+        f"property_type attribution_target affected_characters {_META}",
+    ),
+    "spool": ("id spool_name starts_active", f"encounters {_META}"),
+    "encounter": (
+        "id title text_script acceptability_script desirability_script connected_spools options",
+        f"earliest_turn latest_turn graph_position_x graph_position_y {_META}",
+    ),
+    "option": ("id text_script visibility_script performability_script reactions", ""),
+    "reaction": ("id text_script desirability_script consequence_id after_effects", ""),
+}
+
+MODELLED = {kind: frozenset(modelled.split()) for kind, (modelled, _) in _KEYS.items()}
+REQUIRED = {kind: frozenset(f"{modelled} {others}".split()) for kind, (modelled, others) in _KEYS.items()}
+
+# Keys that authors put on the wrong element, expecting them to act.
+MISPLACED = {
+    "world": ("endings",),
+    "encounter": ("reactions", "after_effects", "effects", "consequence_id", "choices"),
+    "option": ("after_effects", "effects", "consequence_id", "acceptability_script"),
+    "reaction": ("acceptability_script", "visibility_script", "effects"),
+}
+
+# Keys of an encounter in the layouts that the editor wrote before it had scripts.
+OLD_KEYS = frozenset({"main_text", "prerequisites", "desiderata"})
 
 Kind: TypeAlias = Literal["a number", "true or false", "text"]
 NUMBER: Kind = "a number"
@@ -68,13 +107,15 @@ _ALIASES = {_folded(op.value): op for op in Op} | {
 
 
 def operator_by_any_name(name: object) -> Op | None:
+    """Look up an operator by its name in any dialect."""
     return _ALIASES.get(_folded(name)) if isinstance(name, str) else None
 
 
 def is_comparator(name: str) -> bool:
-    """Whether the operator's meaning lies in its `operator_subtype`."""
+    """Tell whether the operator's meaning lies in its `operator_subtype`."""
     return _folded(name).endswith("comparator")
 
 
 def is_inequality(name: object) -> bool:
+    """Tell whether the name means "not equal" in some dialect."""
     return isinstance(name, str) and _folded(name) in ("notequal", "notequals", "notequalto", "ne", "neq", "!=")

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from narrative_assets.storyworld.layout import EDITOR_VERSION, WILD
 from narrative_assets.storyworld.model import (
     Effect,
     Encounter,
@@ -16,7 +15,7 @@ from narrative_assets.storyworld.model import (
     world_id,
 )
 from narrative_assets.storyworld.scripts import Event, Number, Pointer, Script, SpoolStatus, Text
-from narrative_assets.storyworld.vocabulary import EDITOR_OPERATORS, EDITOR_SUBTYPES
+from narrative_assets.storyworld.vocabulary import EDITOR_OPERATORS, EDITOR_SUBTYPES, EDITOR_VERSION, WILD
 
 Json: TypeAlias = dict[str, Any]
 
@@ -41,11 +40,13 @@ _GRAPH_COLUMNS, _GRAPH_STEP = 6, 300
 
 
 def editor_json(world: World, *, indent: bool = False) -> bytes:
+    """Serialize a world as the editor's JSON."""
     data = msgspec.json.encode(editor_document(world))
     return msgspec.json.format(data, indent=2) if indent else data
 
 
 def editor_document(world: World) -> Json:
+    """Build the editor's document for a world. One with a named start must be converted first."""
     if world.start is not None:
         raise ValueError("The editor's format has no start: convert this world first.")
 

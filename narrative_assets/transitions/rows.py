@@ -33,11 +33,12 @@ class Dynamics:
 
 
 def dynamics(worlds: Iterable[tuple[str, World]], kept_plays: int = 0) -> Dynamics:
-    """For pairs of an id and a world."""
+    """Trace pairs of an id and a world, and return their rows."""
     return tabulated((world_id, trace(Program(world), kept_plays)) for world_id, world in worlds)
 
 
 def tabulated(traces: Iterable[tuple[str, Trace]]) -> Dynamics:
+    """Turn pairs of a world's id and its trace into table rows."""
     makers = ((TRANSITIONS, _transitions), (STEPS, _steps), (ARCS, _arcs))
     gathered: dict[Table, _Columns] = {table: defaultdict(list) for table, _ in makers}
     for world_id, traced in traces:

@@ -25,7 +25,7 @@ class _Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Trace:
-    """An edge is a reaction and the encounter that followed it. It has a row for each effect, and at least one."""
+    """Measured effects by edge, a reaction and the next encounter. An edge has a row per effect, and at least one."""
 
     program: Program
     log: Log
@@ -76,7 +76,7 @@ def _replay(m: vm.Machine, t: vm.Table, log: Log, option_of: vm.Ints, start: int
 
 
 def trace(program: Program, kept_plays: int = 0, log: Log | None = None) -> Trace:
-    """The same 1,000 plays that the judge sees, whose `log` saves playing them again.
+    """Measure the effects in the 1,000 plays that the judge sees. Its `log` saves playing them again.
 
     The whole state is kept for each step of the first `kept_plays`.
     """

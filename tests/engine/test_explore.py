@@ -5,7 +5,7 @@ from copy import copy, deepcopy
 import pytest
 
 import narrative_assets as na
-from narrative_assets.engine.ranges import what_is_possible
+from narrative_assets.engine.ranges import analyze_ranges
 from narrative_assets.engine.reference import ReferenceGame
 from narrative_assets.engine.survey import Effort, Survey
 from tests import stories as s
@@ -66,7 +66,7 @@ def test_ranges_never_rule_out_what_happens():
     for seed in range(500):
         survey = Survey(s.load(s.random_story(seed, foreign=seed % 2)), Effort(20, 500, 5, 1000))
         program = survey.program
-        possible = what_is_possible(program.world, program.encounters[survey.start].id)
+        possible = analyze_ranges(program.world, program.encounters[survey.start].id)
         for elements, met, allowed in (
             (program.encounters, survey.shown, possible.encounters),
             (program.options, survey.opened, possible.options),
