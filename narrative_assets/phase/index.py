@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from narrative_assets.phase.encoding import DIMENSIONS, ENCODING_VERSION
 from narrative_assets.phase.vectors import Codes, Units, unit
 
-# Up to this many vectors, an exact search takes about a millisecond, and nothing needs training.
+# Up to this many vectors, an exact search takes under two milliseconds, and nothing needs training.
 EXACT_LIMIT = 20_000
 
 _RETRAIN_AT_GROWTH = 4
