@@ -30,7 +30,7 @@ def group(signatures: Signatures) -> Rows:
             apart = firsts[left] != firsts[right]
             left, right = left[apart], right[apart]
             near = similarities(signatures, left, right) >= THRESHOLD
-            firsts = merge_groups(firsts, left[near], right[near])
+            firsts = joined(firsts, left[near], right[near])
     return firsts
 
 
@@ -43,7 +43,7 @@ def similarities(signatures: Signatures, left: Rows, right: Rows) -> NDArray[np.
     return found
 
 
-def merge_groups(firsts: Rows, left: Rows, right: Rows) -> Rows:
+def joined(firsts: Rows, left: Rows, right: Rows) -> Rows:
     """Join each row of `left` to the same row of `right`, and return the first row of each row's group."""
     while (apart := firsts[left] != firsts[right]).any():
         left, right, firsts = left[apart], right[apart], firsts.copy()

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 import polars as pl
 
-from narrative_assets.duplicates.groups import Rows, merge_groups
+from narrative_assets.duplicates.groups import Rows, joined
 
 # In order of precedence. A model may already have trained on a world, so no world ever moves away from train.
 SHARES = {"train": 0.9, "validation": 0.05, "test": 0.05}
@@ -26,9 +26,9 @@ def families(groupings: list[Rows], configs: pl.DataFrame) -> Rows:
     """Join the rows that share a group of any kind, or a config. `configs` has pairs of `row` and `config_id`."""
     rows = firsts = np.arange(len(groupings[0]))
     for grouping in groupings:
-        firsts = merge_groups(firsts, rows, grouping)
+        firsts = joined(firsts, rows, grouping)
     siblings = configs.select("row", first=pl.col("row").min().over("config_id")).cast(pl.Int64)
-    return merge_groups(firsts, siblings["row"].to_numpy(), siblings["first"].to_numpy())
+    return joined(firsts, siblings["row"].to_numpy(), siblings["first"].to_numpy())
 
 
 def settle(worlds: pl.DataFrame) -> pl.Series:
