@@ -47,8 +47,10 @@ def restore(
     ] = "substitutions",
 ) -> None:
     """Restore a corrupted text."""
+    from narrative_assets.storyworld.decoding import decode_text
+
     model = _loaded(checkpoint)[1]
-    given = sys.stdin.buffer.read().decode("utf-8-sig", "replace").rstrip("\r\n") if text is None else text
+    given = decode_text(sys.stdin.buffer.read()).rstrip("\r\n") if text is None else text
     say(model.restore(given.encode(errors="replace").decode().replace("\r\n", "\n"), rate, edits == "all"))
 
 

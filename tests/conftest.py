@@ -31,7 +31,7 @@ class Command:
     def start(self, *arguments, env=None, **options):
         environment = os.environ | {"NARRATIVE_HOME": str(self.home)} | (env or {})
         return subprocess.Popen(
-            [sys.executable, "-m", "narrative_cli", *map(str, arguments)], env=environment, **options
+            [sys.executable, "-P", "-m", "narrative_cli", *map(str, arguments)], env=environment, **options
         )
 
     def __call__(self, *arguments, status=0, stdin="", env=None):

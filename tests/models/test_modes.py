@@ -9,7 +9,8 @@ import msgspec
 import pytest
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation import passages
+from narrative_assets.evaluation.rollouts import evaluate
+from narrative_assets.generation import passages, prompts
 from narrative_assets.generation.configs import Config, config_space, stored_configs
 from narrative_assets.generation.prompts import messages_for, strict_draft_schema
 from narrative_assets.generation.retrieval import PassageRetriever
@@ -204,3 +205,15 @@ def test_a_large_run_judges_its_drafts_in_other_processes(bench):
     bench.server.respond = lambda body, tries: says(bench.good if len(body["messages"]) > 2 else "No.")
     assert bench.generate(100) == 200
     assert "no-json" in bench.server.bodies[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("mode", ["draft", "raw", "prose"])
+def test_a_changed_prompt_is_a_new_recipe_and_a_new_evaluation(bench, monkeypatch, mode):
+    bench.server.respond = _passage if mode == "prose" else bench.server.respond
+    first = (bench.generate(1, mode=mode), evaluate(bench.store, bench.writer(mode=mode), 1, 1))
+    module = passages if mode == "prose" else prompts
+    monkeypatch.setattr(module, "turn", lambda role, content: {"role": role, "content": f"{content} "})
+    bench.server.bodies.clear()
+    assert bench.generate(1, mode=mode) == first[0] == 1 and bench.server.bodies
+    assert evaluate(bench.store, bench.writer(mode=mode), 1, 1) != first[1]
+    assert bench.rows("SELECT count(DISTINCT recipe) FROM evaluations") == [(2,)]

@@ -58,6 +58,8 @@ def test_the_command_works_as_installed(clean, source, home, tmp_path):
     worlds = [json.loads(line)["world_id"] for line in clean("narrative", "sql", "FROM worlds", "--json").splitlines()]
     assert len(worlds) == 4
     assert json.loads(clean("narrative", "search", "--like", worlds[0], "-k", 1, "--json"))["world_id"] == worlds[0]
+    clean("pip", "install", "--quiet", REPOSITORY / "examples/plugin")
+    assert "ferry (draft)" in clean("narrative", "eval", "--writer", "ferry", "-n", 1, "-r", 1)
     with serving(lambda *flags, **options: clean.start("narrative", *flags, **options), tmp_path / "ui.log") as address:
         nodes = graphql(address, "{ assetNodes { assetKey { path } } }")["assetNodes"]
     assert {"validated_corpus", "agent_checkpoint"} <= {node["assetKey"]["path"][0] for node in nodes}

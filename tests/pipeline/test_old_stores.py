@@ -3,8 +3,10 @@
 import shutil
 
 import polars as pl
+import pytest
 
 import narrative_assets as na
+from narrative_assets.llm.backends.openai import OpenAIBackend
 from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
@@ -28,3 +30,17 @@ def test_a_version_1_store_opens_whole_and_can_be_topped_up(narrative):
     after = narrative.rows("SELECT world_id FROM worlds WHERE playable")
     assert (set(before) < set(after), len(after)) == (True, 4)
     assert narrative.json("search", "--like", before[0][0])[0]["world_id"] == before[0][0]
+
+
+@pytest.mark.parametrize(("mode", "worlds"), [("draft", 3), ("raw", 1), ("prose", 1)])
+def test_a_version_1_store_with_paid_replies_asks_for_nothing_again(home, monkeypatch, mode, worlds):
+    async def refuse(*_):
+        raise AssertionError("a reply was asked for again")
+
+    monkeypatch.setattr(OpenAIBackend, "answer", refuse)
+    shutil.unpack_archive(s.DATA / "store-v1-paid.zip", home)
+    store = na.Store.open(home)
+    before = [store.sql(f"FROM {table}").rows() for table in ("generations", "requests")]
+    # The address is part of each reply's key. Nothing is sent to it.
+    store.build(worlds, writer="openai", model="m", base_url="http://127.0.0.1:48613/v1", mode=mode)
+    assert [store.sql(f"FROM {table}").rows() for table in ("generations", "requests")] == before

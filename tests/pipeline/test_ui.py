@@ -8,7 +8,10 @@ pytestmark = pytest.mark.real
 
 
 @pytest.fixture
-def page(narrative, tmp_path):
+def page(narrative, tmp_path, monkeypatch):
+    # A file of the user's that has the name of one of our packages must not be imported in its place.
+    (tmp_path / "training.py").write_text("raise SystemExit('not ours')\n")
+    monkeypatch.chdir(tmp_path)
     narrative.home.mkdir()
     (narrative.home / "narrative.toml").write_text("batch_size = 12\nbatches = 3\n")
     with serving(narrative.start, tmp_path / "ui.log") as address, chromium() as browser:

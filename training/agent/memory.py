@@ -5,7 +5,6 @@ import zlib
 from functools import lru_cache
 from typing import Any
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,6 +37,8 @@ class TextIndex:
     def __init__(self, may_partition: bool) -> None:
         self.texts: list[str] = []
         self._known: set[str] = set()
+        import faiss  # Late: on macOS it crashes beside torch, so nothing may load it unasked.
+
         self._index: faiss.Index = faiss.IndexFlatIP(_DIMENSIONS)
         self._partition_at = FEWEST_FOR_IVF if may_partition else math.inf
 
@@ -50,6 +51,8 @@ class TextIndex:
         self._index.add(embed(text))
         if len(self.texts) >= self._partition_at:
             vectors, lists = np.concatenate([embed(each) for each in self.texts]), math.isqrt(len(self.texts))
+            import faiss
+
             self._index = faiss.index_factory(_DIMENSIONS, f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
             self._index.train(vectors)
             self._index.add(vectors)
