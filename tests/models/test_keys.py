@@ -3,6 +3,7 @@
 import pytest
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.writers.registry import with_flags
 from narrative_assets.llm.backends.endpoint import endpoint_for
 from narrative_assets.llm.backends.openai import ChatDialect
 from narrative_assets.llm.types import Request

@@ -9,6 +9,7 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.writers.registry import make_writer
 from narrative_assets.llm.backends import batch as batch_api
 from narrative_assets.llm.errors import FatalError, JobStillOpen
+from narrative_assets.pipeline.build import steps_toward
 from narrative_assets.pipeline.dry_run import estimate
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.generate import generate
