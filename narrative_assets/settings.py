@@ -155,10 +155,13 @@ class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
 
     threshold: Annotated[float, Meta(ge=0)] = 5.0
     weights: Weights = Weights()
+    reader: Literal["none", "embeddings"] = "none"
     scores: tuple[Score, ...] = ()
     gates: tuple[Gate, ...] = ()
 
     def __post_init__(self) -> None:
+        if self.reader not in ("none", "embeddings"):
+            raise ValueError(f'the reader is "none" or "embeddings", not {self.reader!r}')
         for field, kind in (("scores", Score), ("gates", Gate)):
             force_setattr(self, field, tuple(getattr(self, field)))
             if not all(isinstance(each, kind) for each in getattr(self, field)):

@@ -42,7 +42,7 @@ def failed_gates(rubric: Rubric, world: World, brief: Brief) -> list[Diagnostic]
 def rubric_fingerprint(rubric: Rubric) -> str:
     """Describe all of a rubric that can change a verdict, the code of its own scores and gates included."""
     own: tuple[Score | Gate, ...] = (*rubric.scores, *rubric.gates)
-    parts: dict[str, Any] = {"threshold": rubric.threshold, "weights": rubric.all_weights}
+    parts: dict[str, Any] = {"threshold": rubric.threshold, "weights": rubric.all_weights, "reader": rubric.reader}
     if own:
         parts["own"] = {each.name: _code_fingerprint(each) for each in own}
     return msgspec.json.encode(parts).decode()

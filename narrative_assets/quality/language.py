@@ -1,6 +1,7 @@
 """Tells language from gibberish by statistics that human languages share, without a dictionary or a model."""
 
 import re
+from bisect import bisect_left
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -27,7 +28,9 @@ _NEVER_AFTER_ARTICLE = _ARTICLES | frozenset(
     "of and to in on at is are was were you he she it they that with for from by but or as has have had"  # noqa: SIM905
     " i we me him them this his her not be so if what would shall".split()
 )
-_ENOUGH_WORDS = 120
+_ONE_LETTER = re.compile(r" (\w)\1+(?= )")
+_NO_VOWEL = re.compile(" [bcdfghjklmnpqstvxzбвгджзйклмнпстфхцчшщ]+(?= )")
+_FEW_WORDS, _SOME_WORDS, _ENOUGH_WORDS = 8, 50, 120
 _BITS = 21
 
 
@@ -45,14 +48,25 @@ class Lexicon:
         self.words = ["", *sorted(set[str]().union(*passages))]
         self._numbers = dict(zip(self.words, range(len(self.words)), strict=True))
 
-    def triples(self, passages: Sequence[list[str]]) -> Codes:
-        """Each word with the two that follow it in its passage, or with nothing at the passage's end."""
-        tokens: list[str] = []
-        for passage in passages:
-            tokens += passage
-            tokens += ("", "")
-        numbers = np.fromiter(map(self._numbers.__getitem__, tokens), np.int64, len(tokens)) % (1 << _BITS)
-        triples: Codes = (numbers[:-2] << 2 * _BITS | numbers[1:-1] << _BITS | numbers[2:])[numbers[:-2] > 0]
+    def numbers(self, tokens: Iterable[str]) -> Codes:
+        """Number words of the passages."""
+        return np.fromiter(map(self._numbers.__getitem__, tokens), np.int64)
+
+    def forms_of(self, word: str) -> NDArray[np.bool_]:
+        """Mark the entries that may be this word with another ending. A short word must stand as it is, or nearly."""
+        root = word if len(word) <= 3 else word[: max(3, min(len(word) - 1, 6))]
+        longest = len(word) + (0 if len(word) <= 2 else 1 if len(word) <= 4 else 5)
+        first, stop = bisect_left(self.words, root), bisect_left(self.words, root + "\U0010ffff")
+        marks = np.zeros(len(self.words), np.bool_)
+        marks[first:stop] = [len(each) <= longest for each in self.words[first:stop]]
+        return marks
+
+    def triples(self, tokens: Codes, groups: Codes) -> Codes:
+        """Code each word with the two that follow it in its group, or with nothing at the group's end."""
+        numbers = tokens % (1 << _BITS)
+        triples = numbers << 2 * _BITS
+        for step in (1, 2):
+            triples[:-step] |= numbers[step:] * (groups[step:] == groups[:-step]) << (2 - step) * _BITS
         return triples
 
     def why_gibberish(self, distinct: Codes) -> str | None:
@@ -71,24 +85,32 @@ class Lexicon:
         """Shuffled words keep every other statistic. Word order is checked for English alone."""
         if np.count_nonzero(first == self._numbers.get("the")) < max(4, 0.015 * len(first)):
             return None
-        following = second[self._marked(_ARTICLES)[first]]
-        if self._marked(_NEVER_AFTER_ARTICLE)[following].sum() > max(2, 0.12 * len(following)):
+        following = second[self.marked(_ARTICLES)[first]]
+        if self.marked(_NEVER_AFTER_ARTICLE)[following].sum() > max(2, 0.12 * len(following)):
             return "its words are in no order"
         return None
 
-    def _marked(self, some: frozenset[str]) -> NDArray[np.bool_]:
+    def marked(self, some: Iterable[str]) -> NDArray[np.bool_]:
+        """Mark the entries that are among these words."""
         marks = np.zeros(len(self.words), np.bool_)
         marks[[self._numbers[word] for word in some if word in self._numbers]] = True
         return marks
 
 
 def distinct(codes: Codes) -> Codes:
+    """Sort codes and drop the repeats, which is quicker than `np.unique`."""
     ordered = np.sort(codes)
     return np.compress(np.diff(ordered, prepend=-1) != 0, ordered)
 
 
 def _spelling(vocabulary: list[str]) -> str | None:
     text = f" {' '.join(vocabulary)} "
+    # These two signs need only a few words. Every language that is written in these alphabets spells its vowels.
+    if len(vocabulary) >= _FEW_WORDS:
+        if len(_ONE_LETTER.findall(text)) > 0.3 * len(vocabulary):
+            return "many of its words are one letter over and over"
+        if len(_NO_VOWEL.findall(text)) > 0.3 * len(vocabulary):
+            return "many of its words have no vowel"
     if len(text) < 60:
         return None
     if len(_UNSPEAKABLE.findall(text.encode().translate(_CONSONANTS))) > 0.3 * len(vocabulary):
@@ -114,7 +136,7 @@ def _frequencies(counts: Codes, spaced: bool) -> str | None:
     each = counts.astype(np.float64)
     total = each.sum()
     if total < _ENOUGH_WORDS:
-        return None
+        return "it has no common words" if total >= _SOME_WORDS and each.max() == 1 else None
     pairs = (each * (each - 1)).sum() / total**2
     if pairs < 0.0004:
         return "it has no common words"

@@ -22,6 +22,8 @@ _DRAFT_KEYS = {
     "reactions": "outcomes",
     "after_effects": "effects",
     "spools": "acts",
+    "characters": "cast",
+    "authored_properties": "axes",
 }
 
 
@@ -33,14 +35,17 @@ class Places:
         self.key: Callable[[str], str] = _DRAFT_KEYS.__getitem__ if is_draft else str
 
     def encounter(self, number: int) -> Location:
+        """Locate the encounter of this row."""
         return (self.key("encounters"), number)
 
     def option(self, number: int) -> Location:
+        """Locate the option of this row."""
         parent = int(self._program.encounter_of[number])
         first = int(self._program.machine.encounters[parent, vm.FIRST])
         return (self.encounter(parent), self.key("options"), number - first)
 
     def reaction(self, number: int) -> Location:
+        """Locate the reaction of this row."""
         parent = int(self._program.option_of[number])
         return (
             self.option(parent),
@@ -49,12 +54,14 @@ class Places:
         )
 
     def effect(self, number: int) -> Location:
+        """Locate the effect of this row."""
         rows = self._program.machine.reactions
         parent = int(np.searchsorted(rows[:, vm.STOP], number, side="right"))
         return (self.reaction(parent), self.key("after_effects"), number - int(rows[parent, vm.FIRST]))
 
 
 def lint(survey: Survey, places: Places, findings: Findings) -> None:
+    """Warn of plays that stop badly, and of what is never reached, opened or read."""
     for check in (_stops, _encounters, _options, _spools, _effects):
         check(survey, places, findings)
 

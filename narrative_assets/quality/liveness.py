@@ -6,10 +6,18 @@ import numpy as np
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
+from typing import NamedTuple
 
 
-def live_effects(survey: Survey) -> list[int]:
-    """The effects on properties whose value can still steer the play.
+class Liveness(NamedTuple):
+    """The `effects` on properties whose value can still steer the play, and the reactions that are `recalled` later."""
+
+    effects: list[int]
+    recalled: set[int]
+
+
+def find_live(survey: Survey) -> Liveness:
+    """Work out what a later script can still tell of each reaction.
 
     A script counts as a reader only if it was seen to go both ways, so a gate that is always open reads nothing.
     """
@@ -32,24 +40,27 @@ def live_effects(survey: Survey) -> list[int]:
         for destination in destinations:
             arriving[destination].append(reaction)
 
-    found: set[int] = set()
+    found, recalled = set[int](), set[int]()
+    option_of, encounter_of = program.option_of.tolist(), program.encounter_of.tolist()
     # Stories mostly run in file order, so a queue that starts from the end settles in few passes.
     pending = OrderedDict.fromkeys(reversed(onward))
     while pending:
         reaction, _ = pending.popitem(last=False)
         row = reactions[reaction]
         wanted = set().union(*(live[there] for there in onward[reaction]), selection if row[vm.NEXT] == vm.NONE else ())
+        if row[vm.SLOT] in wanted or options[option_of[reaction]][vm.SLOT] in wanted:
+            recalled.add(reaction)
         for effect in reversed(range(row[vm.FIRST], row[vm.STOP])):
             slot, script = effects[effect]
             if slot in wanted:
                 found.add(effect)
                 wanted.discard(slot)
                 wanted |= reads[script]
-        here = int(program.encounter_of[program.option_of[reaction]])
+        here = encounter_of[option_of[reaction]]
         if not wanted <= live[here]:
             live[here] |= wanted
             pending.update(dict.fromkeys(arriving[here]))
-    return sorted(effect for effect in found if effects[effect][0] < len(program.cells))
+    return Liveness(sorted(effect for effect in found if effects[effect][0] < len(program.cells)), recalled)
 
 
 def _destinations(survey: Survey) -> dict[int, set[int]]:

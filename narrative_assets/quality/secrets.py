@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
-from narrative_assets.storyworld.model import Option
+from narrative_assets.storyworld.model import Option, scene_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Secrets:
 
 
 def find_secrets(survey: Survey) -> Secrets:
+    """Find the gates that only some plays pass. One that merely chooses among a scene's variants hides nothing."""
     program, sampled, log = survey.program, survey.sampled, survey.log
     shown_in, links = sampled.encounters[:, vm.HIT], program.machine.reactions[:, vm.NEXT]
     # Counting plays leaves out a gate that opens or closes in the course of every play, such as "not seen yet".
@@ -34,8 +35,12 @@ def find_secrets(survey: Survey) -> Secrets:
     freely = np.zeros_like(survey.shown)
     freely[links[survey.won & ~gated[program.option_of] & (links != vm.NONE)]] = True
     freely[survey.start] = True
-    doors = withheld & ~freely & (shown_in < survey.plays)
+    first: dict[str, int] = {}
+    scene = np.array([first.setdefault(scene_of(each.id), row) for row, each in enumerate(program.encounters)])
+    always = np.bincount(scene, shown_in)[scene] >= survey.plays
+    doors = withheld & ~np.isin(scene, scene[freely | (survey.shown & ~withheld)]) & ~always
     freely[[encounter for _, encounter in survey.selections]] = True
+    freely = np.isin(scene, scene[freely])
 
     secret_options, side_ways = np.zeros_like(gated), set()
     for number in np.flatnonzero(gated).tolist():
@@ -51,7 +56,7 @@ def find_secrets(survey: Survey) -> Secrets:
             side_ways.add(_doing(program.options[number]))
     passed = secret_options[program.option_of].take(log.reactions) | np.append(doors, False).take(log.arrivals)
     plays = np.count_nonzero(np.diff(np.searchsorted(np.flatnonzero(passed), log.offsets)))
-    return Secrets(int(doors.sum()), len(side_ways), int(plays) / survey.plays, doors, secret_options)
+    return Secrets(len(set(scene[doors].tolist())), len(side_ways), int(plays) / survey.plays, doors, secret_options)
 
 
 def _doing(option: Option) -> frozenset[object]:

@@ -14,19 +14,17 @@ from narrative_assets.reading import Reading, read
 from narrative_assets.settings import Rubric
 from narrative_assets.storyworld.diagnostics import ROOT, Diagnostic, Findings, by_severity
 from narrative_assets.storyworld.scripts import plain_text
+from narrative_assets.quality.marks import mark
 
 # Raise this when a verdict can change, so that stores judge their replies again.
-JUDGE_VERSION = 1
+JUDGE_VERSION = 2
 # Fixed, so that a verdict depends on nothing but the story.
 EFFORT = Effort(plays=1000, states=3000, plays_per_target=150, guided_steps=300_000)
-
-_MOST_UNFINISHED = 0.05
-_LEAST_REACHED = 0.5
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`scores` are from 0 to 1, before their weights. `metrics` is empty if the world could not be played."""
+    """What the judge found. `scores` are from 0 to 1, before their weights. `metrics` is empty if the world could not be played."""
 
     reward: float
     accepted: bool
@@ -42,12 +40,12 @@ class Verdict:
 
 @collector_paused()
 def judge(source: str | bytes | None, brief: Brief | None = None, rubric: Rubric | None = None) -> Verdict:
-    """The verdict on the text of a storyworld or a draft. It never raises, and takes None as an empty reply."""
+    """Judge the text of a storyworld or a draft. No text makes it raise, and it takes None as an empty reply."""
     return examine(read(source or ""), brief or Brief(), rubric or Rubric())[0]
 
 
 def examine(reading: Reading, brief: Brief, rubric: Rubric) -> tuple[Verdict, Survey | None]:
-    """The verdict, and the survey behind it if the world could be played."""
+    """Give the verdict, and the survey behind it if the world could be played."""
     if reading.world is None:
         marks = dict.fromkeys(rubric.all_weights, 0.0) | {"valid_json": float(reading.valid_json)}
         # Soundness stands in for the score that a fault has cost, and keeps it below any world that can be played.
@@ -55,59 +53,21 @@ def examine(reading: Reading, brief: Brief, rubric: Rubric) -> tuple[Verdict, Su
         return Verdict(reward, False, marks, {}, reading.diagnostics), None
 
     survey, findings = Survey(reading.world, EFFORT), Findings()
-    text, secrets = _prose(survey, brief), find_secrets(survey)
-    marks = {
-        "valid_json": 1.0,
-        "schema_valid": 1.0,
-        "structural_completeness": scores.structural_completeness(survey, brief),
-        "effect_diversity": scores.effect_diversity(survey),
-        "secret_paths": scores.secret_paths(secrets),
-        "multiple_endings": scores.multiple_endings(survey),
-        "prose": text.score,
-        **custom_scores(rubric, reading.world, brief),
-    }
-    marks = {name: round(mark, 6) for name, mark in marks.items()}
-    metrics = {
-        "reached_share": float(survey.shown.mean()),
-        "ending_entropy": scores.entropy(scores.ending_shares(survey)),
-        "dead_end_rate": survey.share("stuck", "loop"),
-        "secret_reachability": secrets.reachability,
-        "choice_impact": scores.choice_impact(survey),
-    }
-    progress = _gates(survey, text, findings)
+    places = Places(survey, reading.is_draft)
+    found = mark(survey, brief, rubric.reader == "embeddings", places, findings)
+    marks = {"valid_json": 1.0, "schema_valid": 1.0, **found.scores, **custom_scores(rubric, reading.world, brief)}
+    marks = {name: round(value, 6) for name, value in marks.items()}
     refused = failed_gates(rubric, reading.world, brief)
     if findings.count("error") or refused:
-        reward = _capped(marks, progress, rubric)
+        reward = _capped(marks, found.progress, rubric)
     else:
         reward = _weighted(marks, rubric)
         if reward < rubric.threshold:
             findings.add("low-reward", ROOT, _shortfall(marks, reward, rubric))
     accepted = not (findings.count("error") or refused)
-    lint(survey, Places(survey, reading.is_draft), findings)
+    lint(survey, places, findings)
     diagnostics = by_severity([*findings.diagnostics(), *refused, *reading.diagnostics])
-    return Verdict(reward, accepted, marks, metrics, diagnostics), survey
-
-
-def _prose(survey: Survey, brief: Brief) -> prose.Prose:
-    program = survey.program
-    met = ((program.encounters, survey.shown), (program.options, survey.opened), (program.reactions, survey.won))
-    encounters, options, reactions = ([plain_text(each.text) for each in compress(*kind)] for kind in met)
-    return prose.assess(encounters, options, reactions, brief.themes)
-
-
-def _gates(survey: Survey, text: prose.Prose, findings: Findings) -> float:
-    """Report each gate that the world fails, and say from 0 to 1 how near it comes to passing them all."""
-    stuck, looping, reached = survey.share("stuck"), survey.share("loop"), float(survey.shown.mean())
-    if stuck + looping > _MOST_UNFINISHED + 1e-9:
-        message = f"{stuck:.1%} of plays get stuck and {looping:.1%} loop; at most {_MOST_UNFINISHED:.0%} may do either"
-        findings.add("does-not-finish", ROOT, message)
-    if reached < _LEAST_REACHED:
-        message = f"play finds only {int(survey.shown.sum())} of the {len(survey.shown)} encounters"
-        findings.add("mostly-unreached", ROOT, message)
-    if text.flaw is not None:
-        findings.add(text.flaw[0], ROOT, text.flaw[1])
-    finishing = min(1.0, max(0.0, 1 - stuck - looping) / (1 - _MOST_UNFINISHED))
-    return (finishing + min(1.0, reached / _LEAST_REACHED) + text.merit) / 3
+    return Verdict(reward, accepted, marks, found.metrics, diagnostics), survey
 
 
 def _weighted(marks: dict[str, float], rubric: Rubric) -> float:

@@ -35,6 +35,10 @@ _ERRORS = {
     "placeholder-text": "Replace the placeholders with the story.",
     "gibberish-text": "Write the story in a real language.",
     "repeated-text": "Write each passage for its own place in the story.",
+    "padded-text": "Remove the sentences that recur from scene to scene.",
+    "incoherent-text": "Write each option and outcome for its own scene, with that scene's people and things.",
+    "cast-absent": "Tell the story about the declared cast, and call them by the names that they have there.",
+    "no-ending": "Lead every play to a scene without choices.",
     "low-reward": "Raise the weakest scores.",
 }
 
@@ -75,6 +79,15 @@ _WARNINGS = {
     "reaction-never-wins": "Give it a desirability that can beat the others'.",
     "reaction-not-seen": "Check that some play can make it the most desirable.",
     "unread-effect": "Read the value in a gate or a desirability, or remove the effects.",
+    "size-mismatch": "Add or remove some, until the story is of the size that was asked for.",
+    "axis-unused": "Use just the axes that were asked for: move each with effects, and test it later.",
+    "off-topic": "Let several scenes turn on it.",
+    "no-real-choice": "Give the options different next scenes, or effects that a later condition reads.",
+    "low-impact": "Let earlier choices decide which ending comes.",
+    "misplaced-text": "Rewrite it about the people and things of its own scene.",
+    "unnamed-character": "Bring them into a scene by name, or remove them from the cast.",
+    "absent-character": "Name them in the scene, the choice or the outcome, or move the effect.",
+    "boilerplate": "Remove the sentence, or write one for this place.",
     "conversion-changes": "Rewrite that part by hand if it matters.",
 }
 

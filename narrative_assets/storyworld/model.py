@@ -8,6 +8,9 @@ import msgspec
 
 from narrative_assets.storyworld.scripts import Cell, Node, Pointer, Script, plain_text
 
+# The id of a named fact's property begins so. No axis can.
+FACT = "fact:"
+
 
 class SetProperty(Node, frozen=True):
     target: Pointer
@@ -109,6 +112,17 @@ class World(Node, frozen=True):
     def reactions(self) -> Iterator[Reaction]:
         """Yield every reaction, in file order."""
         return (reaction for option in self.options() for reaction in option.reactions)
+
+
+def scene_of(encounter_id: str) -> str:
+    """Name the scene that an encounter tells. A draft's variants of one scene compile to ID, ID~2, ID~3 and so on."""
+    scene, _, number = encounter_id.rpartition("~")
+    return scene if scene and number.isdecimal() else encounter_id
+
+
+def is_fact(property_id: str) -> bool:
+    """Say whether a property holds one of a draft's named facts, and not a trait or a belief."""
+    return property_id.startswith(FACT)
 
 
 def content_id(content: bytes) -> str:

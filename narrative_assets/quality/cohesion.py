@@ -1,0 +1,118 @@
+"""Whether scenes, options and reactions stand where they belong: a permutation test within the world.
+
+Each passage is compared with every place that a passage of its kind has. It fits a place as far as it shares words and
+people with the passages around that place, and names the people whom the scripts there concern. The statistic is how
+many standard deviations the true arrangement lies above a random one (Hoeffding's combinatorial z).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from narrative_assets.quality.language import Codes
+from narrative_assets.quality.text import OPTION, REACTION, SCENE, Mask, StoryText
+
+Matrix: TypeAlias = NDArray[np.float32]
+
+# A long story is tested in stretches of this many passages, so that the cost grows in step with its length.
+_STRETCH = 400
+_ONWARD = 0.3
+_PEOPLE, _EMBEDDINGS = 0.9, 1.2
+# Evidence below this counts for nothing, and a world of so few scenes gives none.
+_LEAST_Z, _FEWEST_SCENES, _ENOUGH_SCENES = 0.3, 4, 11
+
+
+@dataclass(frozen=True)
+class Cohesion:
+    """`z` has the statistic for scenes, options and reactions, and `fit` each passage's own share of it."""
+
+    z: tuple[float, float, float]
+    fit: NDArray[np.float64]
+    scenes: int
+
+    @property
+    def weakest(self) -> int:
+        """The kind of passage that is nearest to having been shuffled."""
+        return int(np.argmin(self.z))
+
+    @property
+    def doubt(self) -> float:
+        """From 0, for text that clearly belongs where it stands, to 1, for a long story that fits no better shuffled."""
+        clear = min(4.0, max(2.0, 0.7 * math.sqrt(self.scenes)))
+        shortfall = min(1.0, max(0.0, (clear - min(self.z)) / (clear - _LEAST_Z)))
+        power = min(1.0, max(0.0, (self.scenes - _FEWEST_SCENES) / (_ENOUGH_SCENES - _FEWEST_SCENES)))
+        return float(power * shortfall**1.5)
+
+
+def cohesion(text: StoryText, people: Matrix, concerned: Matrix, onward: Codes, vectors: Matrix | None) -> Cohesion:
+    """Test the arrangement of a world's passages.
+
+    By passage: the `people` that it speaks of, those `concerned` by its scripts, the scene that it leads `onward` to
+    (or -1), and its embedding, if there is a reader.
+    """
+    sums, variances, fit = np.zeros(3), np.zeros(3), np.zeros(len(text.passages))
+    order = np.argsort(text.scenes, kind="stable")
+    for stretch in np.array_split(order, math.ceil(len(order) / _STRETCH) or 1):
+        kinds = text.kinds[stretch]
+        around, below = _neighbours(kinds, text.scenes[stretch], text.choices[stretch], onward[stretch])
+        lexical, named = _tf_idf(text, stretch), _unit(people[stretch])
+        spaces = [
+            (1.0, lexical, around @ lexical),
+            (_PEOPLE, named, around @ named + below @ _unit(concerned[stretch])),
+        ]
+        if vectors is not None:
+            # Centred by kind, since all options resemble one another more than they resemble any scene.
+            centred = vectors[stretch].copy()
+            for kind in np.unique(kinds):
+                centred[kinds == kind] -= centred[kinds == kind].mean(0)
+            spaces.append((_EMBEDDINGS, centred := _unit(centred), around @ centred))
+        for kind in (SCENE, OPTION, REACTION):
+            if len(rows := np.flatnonzero(kinds == kind)) > 1:
+                table = sum(weight * _standard(own[rows] @ _unit(place[rows]).T) for weight, own, place in spaces)
+                assert isinstance(table, np.ndarray)
+                fit[stretch[rows]] = table.diagonal()
+                sums[kind] += table.trace()
+                variances[kind] += np.square(table).sum() / (len(rows) - 1)
+    # Rounded, so that the last bits of a matrix product cannot change a verdict from one machine to the next.
+    scenes, options, reactions = (sums / np.sqrt(np.maximum(variances, 1e-9))).round(2).tolist()
+    return Cohesion((scenes, options, reactions), fit, text.scene_count)
+
+
+def _neighbours(kinds: Codes, scenes: Codes, choices: Codes, onward: Codes) -> tuple[Matrix, Matrix]:
+    """Weigh the passages of other kinds around each passage, and mark the reactions that lie at or below it."""
+    is_scene = kinds == SCENE
+    related: Mask = (scenes[:, None] == scenes) & (is_scene[:, None] | is_scene | (choices[:, None] == choices))
+    leads: Mask = (onward[:, None] == scenes) & is_scene
+    other_kind: Mask = kinds[:, None] != kinds
+    around = (related & other_kind).astype(np.float32) + np.float32(_ONWARD) * (leads | leads.T)
+    below = related & (kinds == REACTION) & (other_kind | np.eye(len(kinds), dtype=np.bool_))
+    return around, below.astype(np.float32)
+
+
+def _tf_idf(text: StoryText, passages: NDArray[np.intp]) -> Matrix:
+    """Only a stem that two passages have can join them, so the others are left out."""
+    place = np.full(len(text.passages), -1)
+    place[passages] = np.arange(len(passages))
+    rows = place[text.passage_of]
+    kept = text.own & (rows >= 0)
+    present = np.zeros((len(passages), len(text.stems)), np.bool_)
+    present[rows[kept], text.stem_of[kept]] = True
+    counts = np.count_nonzero(present, axis=0)
+    shared = np.flatnonzero(counts > 1)
+    return _unit(present[:, shared] * np.log((len(passages) + 1) / (counts[shared] + 0.5)).astype(np.float32))
+
+
+def _unit(rows: Matrix) -> Matrix:
+    lengths: Matrix = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return rows / np.maximum(lengths, np.float32(1e-6))
+
+
+def _standard(table: Matrix) -> Matrix:
+    """Take out what a row or a column has with all others, and scale the rest to a variance of 1."""
+    table = table - table.mean(0)
+    table -= table.mean(1, keepdims=True)
+    spread = float(np.sqrt(np.square(table).mean()))
+    return table / np.float32(spread) if spread > 1e-4 else np.zeros_like(table)

@@ -1,0 +1,101 @@
+"""How far a world answers its request: the sizes, the axes, the themes and the setting."""
+
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from narrative_assets.quality.brief import Brief
+from narrative_assets.quality.language import FIRST_UNSPACED
+from narrative_assets.quality.text import Mask, StoryText, terms
+from narrative_assets.storyworld.diagnostics import ROOT, Findings, quoted
+
+# Words that say nothing of a theme or a setting, though they are long enough to be taken for content.
+_EMPTY = frozenset("with that this from into under over after before behind beside above between their".split())  # noqa: SIM905
+_THEMES_IN_A_LIST = 4
+
+
+def size_marks(counts: Mapping[str, int], brief: Brief, findings: Findings) -> list[float]:
+    """Compare each count with the brief's, from 0 to 1."""
+    marks, defaults = [], Brief()
+    for name, have in counts.items():
+        if asked := getattr(brief, name):
+            exact = bool(brief.setting or brief.axes) or asked != getattr(defaults, name)
+            marks.append(min(have, asked) / (max(have, asked) if exact else asked))
+            if marks[-1] < 1:
+                wanted = asked if exact else f"at least {asked}"
+                findings.add("size-mismatch", ROOT, f"play finds {have} {name}, and the request is for {wanted}")
+    return marks
+
+
+def axes_mark(in_play: Mapping[str, float], asked: Collection[str], findings: Findings, where: str) -> float:
+    """Give the overlap of the asked axes with those in play, which have 1 if something reads them and else 0.5."""
+    if not asked:
+        return 1.0
+    wanted, found = {_folded(axis): axis for axis in asked}, dict[str, float]()
+    for name, weight in in_play.items():
+        # A belief is on the axis that it is named after.
+        forms = [_folded(name[cut:]) for cut in range(3) if set(name[:cut]) <= {"p"}]
+        axis = next((form for form in forms if form in wanted), _folded(re.sub(r"^p+(?=[^a-z])", "", name)))
+        found[axis] = max(weight, found.get(axis, 0.0))
+    for key, axis in wanted.items():
+        if found.get(key, 0) < 1:
+            fault = "nothing reads it" if key in found else "no choice moves it"
+            findings.add("axis-unused", (where,), f"the axis {quoted(axis)} was asked for, and {fault}")
+    if extra := len(found.keys() - wanted.keys()):
+        findings.add("axis-unused", (where,), f"{extra} of the axes in play were not asked for")
+    return sum(found.get(key, 0.0) for key in wanted) / len(found.keys() | wanted.keys())
+
+
+def lists(text: StoryText) -> Mask:
+    """By sentence: whether it is a list of themes."""
+    themes = np.bincount(text.sentence_of, text.lexicon.marked(related_words())[text.tokens], len(text.sentences))
+    return (themes >= _THEMES_IN_A_LIST) | (2 * themes > text.lengths)
+
+
+def in_prose(text: StoryText) -> Mask:
+    """By word: whether it stands in a real sentence, which has a function word and is neither boilerplate nor a list."""
+    has_grammar = np.bincount(text.sentence_of, text.common[text.tokens], len(text.sentences)) > 0
+    return text.own & ((has_grammar | ~text.common.any()) & ~lists(text))[text.sentence_of]
+
+
+def theme_mark(text: StoryText, prose: Mask, theme: str) -> float:
+    """Count the scenes that speak of a theme, from 0 to 1. Where related words are known, its name earns only half."""
+    parts = _content(theme)
+    related = [[word] for part in parts for word in related_words().get(part[0], ())]
+    enough = 3 + text.scene_count / 8
+
+    def scenes(term: list[str]) -> set[int]:
+        places = text.find(term)
+        return set(text.scenes[text.passage_of[places[prose[places]]]].tolist())
+
+    named = len(set().union(*map(scenes, parts))) / enough
+    if not related:
+        return min(1.0, named) if parts else 1.0
+    return min(1.0, min(0.5, named) + sum(min(2, len(scenes(term))) for term in related) / (1.5 * enough))
+
+
+def setting_mark(text: StoryText, prose: Mask, setting: str) -> float:
+    """Give 1 if the story uses half of the words of the setting."""
+    found = [prose[text.find(part)].any() for part in _content(setting)]
+    return min(1.0, 2 * sum(map(bool, found)) / len(found)) if found else 1.0
+
+
+@cache
+def related_words() -> dict[str, list[str]]:
+    """Read the English words that a story about each of the built-in themes is likely to use."""
+    listed = tomllib.loads((files("narrative_assets.quality") / "themes.toml").read_text("utf-8"))
+    return {theme: line.split() for theme, line in listed.items()}
+
+
+def _content(phrase: str) -> list[list[str]]:
+    parts = terms(phrase)
+    long = [part for part in parts if part[0] >= FIRST_UNSPACED or (len(part[0]) > 3 and part[0] not in _EMPTY)]
+    return long or parts
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
