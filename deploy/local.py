@@ -27,7 +27,7 @@ _PATIENCE = 120
 
 @dataclass
 class Cluster:
-    """`folder` is DAGSTER_HOME, and has each program's log."""
+    """A running local deployment. `folder` is DAGSTER_HOME, and has each program's log."""
 
     folder: Path
     environment: dict[str, str]
@@ -36,6 +36,7 @@ class Cluster:
 
 @contextmanager
 def cluster(store: TableStore, workers: int, port: int) -> Iterator[Cluster]:
+    """Start the deployment's services on a store, and stop them when the block ends."""
     running = Cluster(store.root / "cluster", {"NARRATIVE_HOME": str(store.root)})
     running.folder.mkdir(exist_ok=True)
     settings = (_HERE / "dagster.yaml").read_text().replace("max_concurrent_runs: 2", f"max_concurrent_runs: {workers}")
@@ -122,7 +123,7 @@ def _wait(running: Cluster, name: str, is_ready: Callable[[], bool]) -> None:
 
 
 def _find(program: str) -> str:
-    """Debian keeps Postgres off the PATH."""
+    """Find a Postgres program, which Debian keeps off the PATH."""
     places = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     if found := shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *places])):
         return found
@@ -130,7 +131,7 @@ def _find(program: str) -> str:
 
 
 def _database_owner(scratch: Path) -> dict[str, Any]:
-    """Postgres refuses to run as root."""
+    """Choose the user that Postgres runs as, since it refuses to run as root."""
     if os.geteuid() != 0:
         return {}
     nobody = pwd.getpwnam("nobody")
@@ -149,6 +150,7 @@ def _is_listening(port: int) -> bool:
 
 
 def main() -> int:
+    """Run a local deployment until it is interrupted, and return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, choices=range(1, 65), metavar="N", default=2)
     parser.add_argument("--port", type=int, default=3000)

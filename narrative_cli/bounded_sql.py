@@ -29,7 +29,7 @@ _TABLE_FUNCTIONS = frozenset(
 
 
 def bounded_query(root: Path, query: str, rows: int, seconds: float = SECONDS) -> dict[str, Any]:
-    """Gives `columns`, `rows` and `truncated`."""
+    """Run a read-only query within limits of rows and time, and return `columns`, `rows` and `truncated`."""
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-m", __name__],
@@ -47,7 +47,7 @@ def bounded_query(root: Path, query: str, rows: int, seconds: float = SECONDS) -
 
 
 def confined_query(root: Path, query: str, rows: int) -> bytes:
-    """The answer as JSON, with every limit but that of time."""
+    """Run a query with every limit but that of time, and return the answer as JSON."""
     store = TableStore.open(root)
     with store.connect() as connection:
         # DuckDB checks a view's pattern as well as the files that it matches.
@@ -76,7 +76,10 @@ def confined_query(root: Path, query: str, rows: int) -> bytes:
 
 
 def _require_plain_select(connection: duckdb.DuckDBPyConnection, query: str) -> None:
-    """DuckDB's own parser decides, and it serializes no statement but SELECT."""
+    """Refuse any query but a plain SELECT.
+
+    DuckDB's own parser decides, and it serializes no statement but SELECT.
+    """
     parsed = json.loads(connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [query]).fetchall()[0][0])
     if parsed["error"] and parsed["error_type"] == "parser":
         raise NarrativeError(parsed["error_message"])

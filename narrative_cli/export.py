@@ -14,22 +14,30 @@ app.add_typer(kinds, name="export", help="Write the corpus to a folder, with its
 
 
 class Format(StrEnum):
+    """The file formats of an export."""
+
     JSONL = "jsonl"
     PARQUET = "parquet"
 
 
 class Split(StrEnum):
+    """The splits of a corpus."""
+
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"
 
 
 class Likeness(StrEnum):
+    """The kinds of duplicate that `--distinct` removes."""
+
     TEXT = "text"
     STRUCTURE = "structure"
 
 
 class Mode(StrEnum):
+    """The forms that an exported answer can take."""
+
     DRAFT = "draft"
     RAW = "raw"
 

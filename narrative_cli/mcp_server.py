@@ -34,7 +34,7 @@ _INSTRUCTIONS = (
 
 @dataclass(frozen=True)
 class _Tools:
-    """The store is opened for each call, so the server sees what is built while it runs."""
+    """The server's tools. The store is opened for each call, so the server sees what is built while it runs."""
 
     home: Path
 
@@ -129,6 +129,7 @@ class _Tools:
 
 
 def server(home: Path) -> MCPServer[Any]:
+    """Build an MCP server with read-only tools for the store in `home`."""
     served: MCPServer[Any] = MCPServer(
         "narrative", instructions=_INSTRUCTIONS, version=na.__version__, log_level="WARNING"
     )
@@ -140,7 +141,10 @@ def server(home: Path) -> MCPServer[Any]:
 
 
 def _reporting(tool: Callable[P, Answer]) -> Callable[P, Answer]:
-    """The SDK withholds the message of any error but its own."""
+    """Wrap a tool so that its errors reach the client.
+
+    The SDK withholds the message of any error but its own.
+    """
 
     @wraps(tool)
     def call(*arguments: P.args, **named: P.kwargs) -> Answer:

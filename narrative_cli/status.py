@@ -56,7 +56,7 @@ def repair() -> None:
 
 
 def _stretches(batches: list["BatchStatus"]) -> list[tuple[str, ...]]:
-    """Neighbours that are complete share a row."""
+    """Build the rows of the status table. Neighbouring batches that are complete share a row."""
     rows = []
 
     def stretch(placed: tuple[int, "BatchStatus"]) -> object:

@@ -11,23 +11,27 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: object) -> str:
+    """Convert a value to text, replacing the control characters that a terminal would obey."""
     return _CONTROLS.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
 def say(text: object = "") -> None:
+    """Print a result to stdout, without control characters."""
     print(printable(text))
 
 
 def note(text: object) -> None:
+    """Print a message to stderr, without control characters."""
     print(printable(text), file=sys.stderr)
 
 
 def say_json(value: Any) -> None:
-    """One line. JSON has no NaN or infinity, so those are null."""
+    """Print a value as one line of JSON, with null for NaN and infinity."""
     print(json.dumps(_plain(value), default=str))
 
 
 def say_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Print a table to stdout. Its cells are plain text, never markup."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -67,6 +67,7 @@ def train(
 
 
 def say_results(results: "Results") -> None:
+    """Print a training run's results: tables as tables, and the rest a line each."""
     from training.runs import ResultTable
 
     for title, value in results.items():

@@ -19,6 +19,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 class Schema(StrEnum):
+    """The formats whose JSON Schema can be printed."""
+
     storyworld = "storyworld"
     draft = "draft"
 

@@ -21,13 +21,17 @@ _JUDGE = ThreadPoolExecutor(1)
 
 
 class StoryworldTaskData(vf.TaskData):
+    """A task's prompt, with the brief that its answer is judged against."""
+
     brief: dict[str, Any]
 
 
 class StoryworldTask(vf.Task[StoryworldTaskData]):
+    """A request for one storyworld, which is rewarded by playing the answer."""
+
     @vf.reward(weight=1.0)
     async def storyworld(self, trace: vf.Trace) -> float:
-        """From 0 to 6. Its parts are recorded as metrics."""
+        """Score the reply from 0 to 6, and record the parts of that reward as metrics."""
         [verdict] = await asyncio.get_running_loop().run_in_executor(
             _JUDGE, verdicts, [trace.last_reply], [self.data.brief]
         )
@@ -36,6 +40,8 @@ class StoryworldTask(vf.Task[StoryworldTaskData]):
 
 
 class SweepWeaveConfig(vf.TasksetConfig):
+    """The number of tasks, the sizes of their stories, and the seed."""
+
     num_examples: int = 1000
     min_characters: int = 2
     max_characters: int = 5
@@ -45,7 +51,10 @@ class SweepWeaveConfig(vf.TasksetConfig):
 
 
 class SweepWeaveTaskset(vf.Taskset[StoryworldTask, SweepWeaveConfig]):
+    """A set of storyworld tasks for verifiers."""
+
     def load(self) -> Iterator[StoryworldTask]:
+        """Yield a task for each training prompt."""
         own = SweepWeaveConfig.model_fields.keys() - vf.TasksetConfig.model_fields.keys()
         for row in training_prompts(**self.config.model_dump(include=own)):
             system, user = (message["content"] for message in row["prompt"])

@@ -27,7 +27,10 @@ _RESAMPLES = 2000
 
 @dataclass(frozen=True)
 class Metric:
-    """`low` and `high` bound a 95% interval. `value` is None where there is nothing to measure."""
+    """One measurement of an evaluation.
+
+    `low` and `high` bound a 95% interval. `value` is None where there is nothing to measure.
+    """
 
     evaluation_id: str
     model: str
@@ -40,6 +43,7 @@ class Metric:
 
 
 def figures(store: TableStore, evaluation_id: str) -> list[Metric]:
+    """Compute an evaluation's metrics: counts by status, mean scores, copying and cost."""
     rows = store.read(EVALUATIONS, evaluation_id)
     answered, accepted = rows.filter(pl.col("status") != "failed"), int(rows["accepted"].sum())
     label = (evaluation_id, rows["model"][0] or rows["writer"][0], rows["mode"][0])
@@ -65,7 +69,7 @@ def figures(store: TableStore, evaluation_id: str) -> list[Metric]:
 
 
 def table(store: TableStore, evaluation_ids: Sequence[str]) -> list[list[str]]:
-    """A heading, then a row for each metric, with a column for each evaluation."""
+    """Format evaluations as a table: a heading, then a row for each metric, with a column for each evaluation."""
     columns = [figures(store, name) for name in evaluation_ids]
     heading = ["metric", *(f"{column[0].model} ({column[0].mode})" for column in columns), "target"]
     rows = zip(*columns, strict=True)
@@ -73,7 +77,7 @@ def table(store: TableStore, evaluation_ids: Sequence[str]) -> list[list[str]]:
 
 
 def gain(store: TableStore, evaluation_id: str, over: str) -> Metric:
-    """How far one evaluation's mean reward is above another's, config by config."""
+    """Measure how far one evaluation's mean reward is above another's, paired by config and rollout."""
     new, old = (store.read(EVALUATIONS, name).drop_nulls("reward") for name in (evaluation_id, over))
     pairs = new.join(old.select("config_id", "rollout", before="reward"), on=("config_id", "rollout"))
     gains = pairs.sort("config_id").with_columns(gain=pl.col("reward") - pl.col("before"))
@@ -81,7 +85,10 @@ def gain(store: TableStore, evaluation_id: str, over: str) -> Metric:
 
 
 def _mean(rows: pl.DataFrame, name: str) -> tuple[float, float | None, float | None]:
-    """Rollouts of one config are not independent, so the config is the unit."""
+    """Compute a column's mean and its 95% interval.
+
+    Rollouts of one config are not independent, so the config is the unit.
+    """
     means = rows.group_by("config_id", maintain_order=True).agg(pl.col(name).cast(pl.Float64).mean())[name].to_numpy()
     mean = float(means.mean())
     if name in _RATES:
@@ -90,7 +97,7 @@ def _mean(rows: pl.DataFrame, name: str) -> tuple[float, float | None, float | N
 
 
 def bootstrap_interval(values: Sequence[float]) -> tuple[float, float]:
-    """The 95% interval of their mean."""
+    """Estimate the 95% interval of the values' mean by a percentile bootstrap."""
     random, drawn_from = np.random.default_rng(0), np.array(values)
     means = [random.choice(drawn_from, len(values)).mean() for _ in range(_RESAMPLES)]
     low, high = np.quantile(means, [0.025, 0.975])
@@ -98,6 +105,7 @@ def bootstrap_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 def shown(figure: Metric) -> str:
+    """Format a metric's value, with its interval if it has one."""
     if figure.value is None:
         return "-"
     if isinstance(figure.value, int) or figure.metric == "tokens_per_accepted":

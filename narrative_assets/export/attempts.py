@@ -9,7 +9,10 @@ from narrative_assets.store.table_store import TableStore
 
 
 def judged_attempts(store: TableStore, batch: str) -> pl.DataFrame:
-    """In the order in which they were made. `world_id`, `accepted` and `reward` are null if nothing was judged."""
+    """Read a batch's attempts with their verdicts, in the order in which they were made.
+
+    `world_id`, `accepted` and `reward` are null if nothing was judged.
+    """
     attempts = store.read(GENERATIONS, batch, "generation_id", "config_id", "status", *AUTHOR)
     origins = store.read(ORIGINS, batch, "generation_id", "world_id")
     verdicts = origins.join(store.read(WORLDS, batch, "world_id", "accepted", "reward"), on="world_id")

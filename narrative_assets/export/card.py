@@ -21,7 +21,9 @@ _TYPES = {pl.String: "string", pl.Boolean: "bool", pl.Int32: "int32", pl.Int64: 
 
 
 def front_matter(files: Mapping[str, list[str]], schema: pl.Schema, fingerprint: str) -> str:
-    """Files are named one by one, so that no other file in the folder is taken for data.
+    """Build the YAML header of a dataset card.
+
+    Files are named one by one, so that no other file in the folder is taken for data.
 
     Types are stated, because `datasets` would guess them from the first rows, where a column may be all null.
     Its cache knows a folder by its name and card alone, so without a fingerprint it would serve an earlier export.
@@ -39,6 +41,7 @@ def front_matter(files: Mapping[str, list[str]], schema: pl.Schema, fingerprint:
 def description(
     kind: Kind, counts: Mapping[str, int], authors: Authors, selection: Selection, settings: Settings
 ) -> str:
+    """Build the Markdown body of a dataset card."""
     rubric, shares = settings.rubric, ", ".join(f"{share:.0%} {split}" for split, share in SHARES.items())
     lines = [
         f"# Storyworlds: {kind.name}",

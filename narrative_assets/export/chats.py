@@ -26,6 +26,7 @@ _SIDE = ("world_id", "reward", "accepted", *AUTHOR)
 
 
 def sft(form: Form = "draft", *, sent_prompts: bool = False) -> Kind:
+    """Define the export of supervised examples: one conversation for each accepted world."""
     prompt = "the prompt that its model was sent, or else the plain one" if sent_prompts else "its config's prompt"
     return Kind(
         "sft",
@@ -37,6 +38,7 @@ def sft(form: Form = "draft", *, sent_prompts: bool = False) -> Kind:
 
 
 def pairs(form: Form = "draft") -> Kind:
+    """Define the export of preference pairs: a chosen and a rejected attempt at one config."""
     return Kind(
         "pairs",
         "One row per preference: a config's `prompt`, the attempt at it with the highest reward as `chosen`, and one "
@@ -67,7 +69,7 @@ def _examples(
 
 
 def _answers(store: TableStore, batch: str, worlds: pl.DataFrame, form: Form) -> tuple[dict[str, str], dict[str, int]]:
-    """The answers by `world_id`, and remarks on them."""
+    """Build the answers, by `world_id`, and count the remarks on them."""
     if form == "raw":
         files, changed = editor_files(store, batch, worlds)
         minified = {name: msgspec.json.format(data, indent=-1).decode() for name, data in files.items()}
@@ -104,7 +106,7 @@ def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progre
 
 
 def _ranked(store: TableStore, form: Form, batch: str) -> pl.DataFrame:
-    """Each config's best attempt, beside each of its attempts that gave another world and a lower reward."""
+    """Pair each config's best attempt with each of its attempts that gave another world and a lower reward."""
     # In `prose` mode the reply is a draft too.
     attempts = judged_attempts(store, batch).filter((pl.col("mode") == "raw") == (form == "raw")).drop_nulls("reward")
     attempts = attempts.unique(("config_id", "world_id"), keep="first", maintain_order=True)

@@ -17,7 +17,7 @@ RECORD = ".narrative-export"
 
 @contextmanager
 def staged(folder: Path, kind: str) -> Iterator[Path]:
-    """An empty folder to fill. Its files take the place of the earlier export if the block succeeds."""
+    """Yield an empty folder whose files replace the earlier export if the block succeeds."""
     try:
         if folder.exists() and not folder.is_dir():
             raise NarrativeError(f"{folder} is a file. An export needs a folder.")
@@ -32,7 +32,7 @@ def staged(folder: Path, kind: str) -> Iterator[Path]:
 
 
 def strangers(folder: Path, kind: str, pattern: str) -> list[str]:
-    """The files that match the pattern and are no part of the export."""
+    """List the files that match the pattern and are no part of the export."""
     ours = _names(_recorded(folder, kind))
     return sorted(path.name for path in folder.glob(pattern) if path.name not in ours)
 
@@ -74,7 +74,10 @@ def _commit(files: Path, folder: Path, kind: str) -> None:
 
 
 def _swap(files: Path, folder: Path, kind: str, old: set[str], new: set[str]) -> None:
-    """Safe to do twice. The card goes first and comes last, so a folder that has one holds a whole export."""
+    """Move the new export's files into the folder, and remove the stale ones.
+
+    It is safe to do twice. The card goes first and comes last, so a folder that has one holds a whole export.
+    """
     names = _names(new)
     if (files / CARD).exists():
         (folder / CARD).unlink(missing_ok=True)

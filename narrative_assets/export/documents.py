@@ -19,20 +19,23 @@ CHANGED = "lost or changed something in the editor's format; `narrative convert 
 
 @dataclass(frozen=True)
 class TidiedReply:
-    """`text` is its JSON, without fences, reasoning or indentation. A reply that has none is left as it came."""
+    """A model's reply, prepared for export.
+
+    `text` is its JSON, without fences, reasoning or indentation. A reply that has none is left as it came.
+    """
 
     text: str
     is_draft: bool
 
 
 def replies(store: TableStore, batch: str, attempts: pl.DataFrame) -> dict[str, TidiedReply]:
-    """By `generation_id`."""
+    """Read and tidy the replies of these attempts, by `generation_id`."""
     rows = store.read(GENERATIONS, batch, "generation_id", "reply", where=of_worlds(attempts, "generation_id"))
     return {name: _tidied(reply) for name, reply in rows.iter_rows()}
 
 
 def editor_files(store: TableStore, batch: str, worlds: pl.DataFrame) -> tuple[dict[str, bytes], int]:
-    """Indented JSON by `world_id`, and the number of worlds that conversion changed."""
+    """Return the worlds' editor files, as indented JSON by `world_id`, and the number that conversion changed."""
     documents, sources = documents_of(store, batch, worlds["world_id"].to_list()), replies(store, batch, worlds)
     files, changed = {}, 0
     for name, generation in worlds.select("world_id", "generation_id").iter_rows():

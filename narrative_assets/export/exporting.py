@@ -24,7 +24,7 @@ from narrative_assets.storyworld.model import content_id
 
 @dataclass(frozen=True)
 class Exported:
-    """`rows` counts them by split. Each of `notes` is a sentence for the user."""
+    """The result of an export. `rows` has the counts by split, and each of `notes` is a sentence for the user."""
 
     rows: dict[str, int]
     notes: tuple[str, ...]

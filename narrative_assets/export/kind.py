@@ -16,7 +16,7 @@ NO_WORLDS = (
 
 @dataclass(frozen=True)
 class Piece:
-    """Some of an export. `rows` has a `split` column, and `authors` a row for each world behind them."""
+    """One chunk of an export. `rows` has a `split` column, and `authors` a row for each world behind them."""
 
     rows: pl.DataFrame
     authors: pl.DataFrame
@@ -27,7 +27,9 @@ class Piece:
 
 @dataclass(frozen=True)
 class Kind:
-    """`about` goes in the card, and `if_empty` tells the user what to do when there is no row.
+    """A kind of export, with the function that yields its chunks.
+
+    `about` goes in the card, and `if_empty` tells the user what to do when there is no row.
 
     With `one_file`, JSON Lines are also written as a single file of that kind's name, with every split in it.
     """

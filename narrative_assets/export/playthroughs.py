@@ -44,7 +44,7 @@ def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iter
 
 
 def _plays(store: TableStore, batch: str, worlds: pl.DataFrame) -> pl.DataFrame:
-    """The sampled plays of `steps`, then a way to each ending. No play comes twice."""
+    """Collect the sampled plays of `steps`, then a way to each ending. No play comes twice."""
     steps = store.read(STEPS, batch, "world_id", "play", "via_option", where=of_worlds(worlds))
     sampled = steps.group_by("world_id", "play", maintain_order=True).agg("via_option")
     endings = store.read(ENDINGS, batch, "world_id", "witness", where=of_worlds(worlds) & (pl.col("kind") == "ending"))

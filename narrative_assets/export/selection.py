@@ -35,7 +35,10 @@ LEFT JOIN configs ON configs.batch = worlds.batch AND configs.config_id = worlds
 
 @dataclass(frozen=True)
 class Selection:
-    """`where` is a condition in SQL. `distinct` keeps the best world of each group of the kinds that it names."""
+    """The filters that choose which worlds are exported.
+
+    `where` is a condition in SQL. `distinct` keeps the best world of each group of the kinds that it names.
+    """
 
     split: str | None = None
     where: str | None = None
@@ -45,7 +48,7 @@ class Selection:
 def selected_worlds(
     store: TableStore, selection: Selection, progress: Progress, *, rejected_too: bool = False
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """A batch's name and a few of its worlds at a time. A world that stands in two batches comes once."""
+    """Yield the selected worlds a few at a time, with their batch's name. A world in two batches comes once."""
     with store.connect() as connection:
         try:
             connection.execute(f"CREATE TEMP TABLE chosen AS {_query(selection, rejected_too)}", [selection.split])
@@ -62,7 +65,7 @@ def selected_worlds(
 
 
 def of_worlds(worlds: pl.DataFrame, column: str = "world_id") -> pl.Expr:
-    """The condition that picks these worlds' rows from another table of their batch."""
+    """Build the condition that picks these worlds' rows from another table of their batch."""
     return pl.col(column).is_in(worlds[column].to_list())
 
 

@@ -15,7 +15,10 @@ _SHARD_BYTES = 64 * 2**20  # In memory, before compression.
 
 
 class Shards:
-    """JSON Lines are appended to one file for each split. Parquet cannot be, so it is cut into numbered files."""
+    """A writer of rows to the files of each split.
+
+    JSON Lines are appended to one file for each split. Parquet cannot be, so it is cut into numbered files.
+    """
 
     def __init__(self, folder: Path, file_format: Format, prefix: str = "") -> None:
         self.counts: Counter[str] = Counter()
@@ -26,6 +29,7 @@ class Shards:
         (folder / prefix).mkdir(exist_ok=True)
 
     def add(self, rows: pl.DataFrame) -> None:
+        """Add rows, each to the split that its `split` column names."""
         for (key,), part in rows.group_by("split", maintain_order=True):
             split, self.schema = str(key), part.schema
             self.counts[split] += part.height
@@ -39,7 +43,7 @@ class Shards:
                     self._flush(split)
 
     def finish(self) -> dict[str, list[str]]:
-        """The names of the files, for each split that has rows."""
+        """Write the buffered rows, and return the names of the files for each split that has rows."""
         for split in list(self._waiting):
             self._flush(split)
         return {split: self._names[split] for split in SPLITS if self.counts[split]}

@@ -17,7 +17,10 @@ _OPERATOR = ("character", "property", "delta", "perceived", "spool", "value_befo
 
 
 def traced_worlds(store: TableStore, selection: Selection, progress: Progress) -> Iterator[tuple[str, pl.DataFrame]]:
-    """A run that stopped between judging and tracing must not leave worlds out of an export."""
+    """Yield the selected worlds, after bringing each batch's transitions up to date.
+
+    A run that stopped between judging and tracing must not leave worlds out of an export.
+    """
     traced = None
     for batch, worlds in selected_worlds(store, selection, progress):
         if batch != traced:

@@ -38,7 +38,7 @@ class Config(Struct, frozen=True):
 
 
 def feasible(characters: int, encounters: int, spools: int, endings: int) -> bool:
-    """Whether enough scenes remain beside the endings: one for each spool, and for each character but the player."""
+    """Say whether enough scenes remain beside the endings: one for each spool and each character but the player."""
     return encounters - endings >= max(FEWEST_SCENES, spools, characters - 1)
 
 
@@ -71,6 +71,7 @@ class ConfigSpace:
         self.fingerprint: str = blake2b(identity, digest_size=8).hexdigest()
 
     def config(self, seed: int, n: int) -> Config:
+        """Return config `n` in the order that the seed gives. Raises NarrativeError if there is none."""
         if not 0 <= n < self.size:
             raise NarrativeError(
                 f"there is no config {n:,} in a space of {self.size:,}; "
@@ -143,7 +144,7 @@ _ROUNDS = 6
 
 
 def permute(n: int, size: int, key: int) -> int:
-    """The place of `n` in a shuffle of range(size): a Feistel network, walked until it lands inside the range."""
+    """Return the place of `n` in a shuffle of range(size), by a Feistel network with cycle walking."""
     if not 0 <= n < size:
         raise ValueError(f"{n} is outside range({size})")
     half = ((size - 1).bit_length() + 1) // 2
@@ -159,7 +160,7 @@ def permute(n: int, size: int, key: int) -> int:
 
 
 def combination(rank: int, count: int, length: int) -> list[int]:
-    """The subset of range(count) with `length` members that has this rank, in rising order."""
+    """Return the subset of range(count) with `length` members that has this rank, in rising order."""
     members = []
     for remaining in range(length, 0, -1):
         count -= 1

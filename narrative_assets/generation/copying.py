@@ -8,10 +8,12 @@ _RUN = 4
 
 
 def known_runs(sources: Iterable[str]) -> set[tuple[str, ...]]:
+    """Collect the word 4-grams of the sources."""
     return {run for source in sources for run in _runs(words(source))}
 
 
 def share_in_runs(texts: Iterable[str], known: set[tuple[str, ...]]) -> float:
+    """Compute the share of the texts' words that lie in a known 4-gram."""
     copied = total = 0
     for tokens in map(words, texts):
         starts = [start for start, run in enumerate(_runs(tokens)) if run in known]

@@ -14,7 +14,9 @@ Kind = Literal["scene", "outcome", "choice", "title", "about"]
 
 
 class _Form(NamedTuple):
-    """`share` is of `passage_tokens`. A text that runs past `most_words` ends with the last sentence that fits.
+    """How one kind of passage is asked for and limited.
+
+    `share` is of `passage_tokens`. A text that runs past `most_words` ends with the last sentence that fits.
 
     `shown` has notes and their answers. A small model ignores an order to be brief, but follows earlier turns. They
     name nobody and no place, since it would carry those into the story.
@@ -68,11 +70,12 @@ class Slot(NamedTuple):
     follows: tuple[str, ...]
 
     def limit(self, passage_tokens: int) -> int:
+        """Return the most tokens that this slot's text may take."""
         return round(passage_tokens * _FORMS[self.kind].share)
 
 
 def slots_of(plan: Plan) -> list[Slot]:
-    """Each comes after all that it follows."""
+    """List the texts that a plan needs, each after all that it follows."""
     opening, before = plan.nodes[0].id, _scenes_before(plan)
     found: dict[str, Slot] = {}
     for brief in briefs(plan):
@@ -89,7 +92,7 @@ def slots_of(plan: Plan) -> list[Slot]:
 
 
 def _scenes_before(plan: Plan) -> dict[str, str]:
-    """For each scene, one that every player has seen by then, so that no passage tells of a path not taken."""
+    """Map each scene to one that every player has seen by then, so that no passage tells of a path not taken."""
     opening = plan.nodes[0].id
     sources: dict[str, set[str]] = {node.id: set() for node in plan.nodes}
     for node in plan.nodes:
@@ -102,12 +105,16 @@ def _scenes_before(plan: Plan) -> dict[str, str]:
 
 
 def system_prompt(plan: Plan, examples: Sequence[str]) -> str:
+    """Build the system prompt of a plan's passages: the synopsis, and any examples of style."""
     style = "".join(f"\n\nA passage from another story, to show the style: {example}" for example in examples)
     return f"You write passages of an interactive story. Answer with the passage alone. {synopsis(plan)}{style}"
 
 
 def passage_messages(system: str, slot: Slot, texts: Mapping[str, str], injected: Sequence[str]) -> Messages:
-    """The story so far stands well before the notes, since a small model repeats whatever it has read last."""
+    """Build the messages that ask for one slot's text.
+
+    The story so far stands well before the notes, since a small model repeats whatever it has read last.
+    """
     form, earlier = _FORMS[slot.kind], [texts[key] for key in slot.follows]
     context = [system]
     if slot.brief:
@@ -121,7 +128,7 @@ def passage_messages(system: str, slot: Slot, texts: Mapping[str, str], injected
 
 
 def usable_text(kind: Kind, reply: str, truncated: bool) -> str | None:
-    """The reply without thoughts, chatter, markup or an unfinished last sentence. None if too little is left."""
+    """Strip a reply of thoughts, chatter, markup and an unfinished last sentence. Return None if too little is left."""
     lines = [line.strip() for line in _THOUGHT.sub("", reply).replace("**", "").splitlines()]
     lines = [bare for line in lines if not line.endswith(":") and (bare := _LABEL.sub("", line))]
     if not lines or _DECLINING.match(lines[0]):
@@ -141,7 +148,10 @@ def usable_text(kind: Kind, reply: str, truncated: bool) -> str | None:
 
 
 def _title(line: str, most_words: int, unfinished: bool) -> str:
-    """Asked for a title, a small model often begins a sentence. Its first clause serves, or its first words."""
+    """Cut a line down to a title.
+
+    Asked for a title, a small model often begins a sentence. Its first clause serves, or its first words.
+    """
     quoted = re.search(r'["“]([^"“”]+)["”]', line)
     clause, *rest = re.split(r"[,:;.](?:\s|$)", quoted[1] if quoted else line.strip('"“”'))
     if len(clause.split()) > most_words:
@@ -150,6 +160,6 @@ def _title(line: str, most_words: int, unfinished: bool) -> str:
 
 
 def copied_share(texts: Iterable[str], sources: Iterable[str]) -> float:
-    """The share of the texts' words that lie in a run of four which a source, or a form's own example, has too."""
+    """Compute the share of the texts' words that lie in a 4-gram which a source, or a form's own example, has too."""
     shown = [text for form in _FORMS.values() for pair in form.shown for text in pair]
     return share_in_runs(texts, known_runs((*sources, *shown)))

@@ -76,12 +76,15 @@ class Example(NamedTuple):
 
 
 def messages_for(config: Config, mode: str = "draft") -> Messages:
-    """The plain prompt of the `draft` or the `raw` mode."""
+    """Build the plain prompt of the `draft` or the `raw` mode."""
     return enriched_messages(config, mode, (), ())
 
 
 def enriched_messages(config: Config, mode: str, examples: Sequence[Example], passages: Sequence[str]) -> Messages:
-    """All that configs share comes first, where a server's prompt cache can reuse it."""
+    """Build a prompt with few-shot examples and source passages.
+
+    All that configs share comes first, where a server's prompt cache can reuse it.
+    """
     if mode not in _INSTRUCTIONS:
         raise NarrativeError(f"Only the modes draft and raw have one prompt for a whole world, not {mode}.")
     messages = [turn("system", _INSTRUCTIONS[mode])]
@@ -91,20 +94,24 @@ def enriched_messages(config: Config, mode: str, examples: Sequence[Example], pa
 
 
 def repair_messages(first: Messages, reply: str, diagnostics: Sequence[Diagnostic]) -> Messages:
-    """Only the latest draft goes back, so that the prompt does not grow with each round."""
+    """Build the prompt that asks a model to mend its reply.
+
+    Only the latest draft goes back, so that the prompt does not grow with each round.
+    """
     findings = "\n".join(f"- {found}" for found in diagnostics[:_FINDINGS_SHOWN])
     request = f"That draft was rejected:\n{findings}\nAnswer with the whole draft again, mended."
     return [*first, turn("assistant", reply), turn("user", request)]
 
 
 def source_material(passages: Sequence[str]) -> str:
+    """Format source passages as a part of a prompt, which is empty if there are none."""
     quoted = "".join(f"> {passage}\n\n" for passage in passages)
     return f"Draw on the ideas of these passages, without quoting them:\n\n{quoted}" if passages else ""
 
 
 @cache
 def strict_draft_schema() -> dict[str, Any]:
-    """The draft schema as strict structured output wants it: every field required, and no defaults."""
+    """Return the draft schema as strict structured output wants it: every field required, and no defaults."""
 
     def strict(part: dict[str, Any]) -> dict[str, Any]:
         fields = {name: {k: v for k, v in rule.items() if k != "default"} for name, rule in part["properties"].items()}

@@ -21,7 +21,7 @@ EMPTY_PART = "_schema"
 
 
 def define_views(connection: duckdb.DuckDBPyConnection, root: Path, batch: str | None = None) -> None:
-    """Views of the whole store, or of one batch, whose queries then open no other batch's files."""
+    """Define the views of the whole store, or of one batch, whose queries then open no other batch's files."""
     _define(connection, root)
     files = f"{_pattern(root)} || 'tables/' || name || '/*.parquet'"
     if batch is not None:
@@ -32,13 +32,14 @@ def define_views(connection: duckdb.DuckDBPyConnection, root: Path, batch: str |
 
 
 def catalog_is_current(root: Path) -> bool:
+    """Say whether the catalog's files exist and their stamp is up to date."""
     stamp = root / "state" / "catalog"
     files = [stamp, root / CATALOG, *(root / "tables" / table.name / f"{EMPTY_PART}.parquet" for table in TABLES)]
     return all(path.exists() for path in files) and stamp.read_text() == _stamp(root)
 
 
 def damaged_catalog_files(root: Path) -> Iterator[Path]:
-    """By the marks that their formats have. Opening the store makes them again, once they are removed."""
+    """Yield the catalog's files that lack their format's signature. Once removed, they are made again on opening."""
     with (root / CATALOG).open("rb") as file:
         if file.read(12)[8:] != b"DUCK":
             yield root / CATALOG
@@ -47,6 +48,7 @@ def damaged_catalog_files(root: Path) -> Iterator[Path]:
 
 
 def write_catalog(root: Path) -> None:
+    """Write the DuckDB catalog, and an empty Parquet file for each table."""
     for table in TABLES:
         with replacing(root / "tables" / table.name / f"{EMPTY_PART}.parquet") as temporary:
             table.frame().write_parquet(temporary)
@@ -67,7 +69,10 @@ def write_catalog(root: Path) -> None:
 
 
 def _define(connection: duckdb.DuckDBPyConnection, root: Path) -> None:
-    """Creating a view opens all its files, so the views are made while `table_files` names only the empty one."""
+    """Create the catalog's views.
+
+    Creating a view opens all its files, so the views are made while `table_files` names only the empty one.
+    """
     connection.execute(
         f"CREATE OR REPLACE MACRO table_files(name) AS {_pattern(root)} || 'tables/' || name || '/{EMPTY_PART}.parquet'"
     )

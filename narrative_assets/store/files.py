@@ -18,14 +18,17 @@ _ABANDONED_SECONDS = 3600
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` if the block succeeds."""
+    """Yield a temporary path that replaces `path` if the block succeeds."""
     with replacing_all([path]) as (temporary,):
         yield temporary
 
 
 @contextmanager
 def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """All are written before any is replaced, in their order, so a full disk leaves every one of them as it was."""
+    """Yield temporary paths that replace `paths` if the block succeeds.
+
+    All are written before any is replaced, in their order, so a full disk leaves every one of them as it was.
+    """
     temporaries = [path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.tmp" for path in paths]
     try:
         try:
@@ -54,12 +57,13 @@ def sweep(root: Path) -> None:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file atomically."""
     with replacing(path) as temporary:
         temporary.write_bytes(data)
 
 
 def write_output(path: Path, data: bytes) -> None:
-    """To a place that the user names. A link, a pipe or a device is written through, not replaced."""
+    """Write to a path that the user names. A link, a pipe or a device is written through, not replaced."""
     if not path.is_symlink() and (path.is_file() or not path.exists()):
         return write_bytes(path, data)
     try:
@@ -69,7 +73,7 @@ def write_output(path: Path, data: bytes) -> None:
 
 
 def checksum(path: Path) -> str | None:
-    """None if there is no such file."""
+    """Return a short SHA-256 of a file, or None if there is no such file."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]

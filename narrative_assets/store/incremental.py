@@ -16,7 +16,10 @@ Frames: TypeAlias = Mapping[Table, pl.DataFrame]
 
 
 class _Manifest(msgspec.Struct):
-    """Written after the files. If a run dies between them, the checksums disagree and the stage starts afresh."""
+    """The recipe, keys and checksums of a batch's files.
+
+    It is written after them. If a run dies in between, the checksums disagree and the stage starts afresh.
+    """
 
     recipe: str
     keys: list[str]
@@ -60,7 +63,7 @@ class IncrementalTables:
             return len(missing)
 
     def damaged(self, store: TableStore, batch: str) -> list[Path]:
-        """The files that are gone, or are not as the stage last left them."""
+        """List the files that are gone, or are not as the stage last left them."""
         # A run that is replacing them has not yet written their record.
         with store.lock(f"{self.name}-{batch}-files"):
             record, now = self._record(store, batch), self._checksums(store, batch)
@@ -71,10 +74,11 @@ class IncrementalTables:
         ]
 
     def has_rows(self, store: TableStore, batch: str) -> bool:
+        """Say whether the batch's manifest lists any key."""
         return (record := self._record(store, batch)) is not None and bool(record.keys)
 
     def is_current(self, store: TableStore, batch: str, recipe: str, keys: Sequence[str]) -> bool:
-        """By its record alone: `damaged` looks at the files."""
+        """Say whether the batch's manifest has this recipe and these keys. Only `damaged` looks at the files."""
         record = self._record(store, batch)
         return record is not None and record.recipe == recipe and set(record.keys) == set(keys)
 
@@ -91,7 +95,7 @@ class IncrementalTables:
             return None
 
     def _done(self, store: TableStore, batch: str, recipe: str) -> set[str] | None:
-        """The keys whose rows can be trusted, or None if the files must be made afresh."""
+        """Return the keys whose rows can be trusted, or None if the files must be made afresh."""
         record = self._record(store, batch)
         # A table that a later release added has neither a file nor a checksum on record, and so agrees.
         now = self._checksums(store, batch).items()

@@ -16,7 +16,7 @@ _ID = re.compile(r"[0-9a-f]{6,16}")
 
 
 def find_world(store: TableStore, prefix: str) -> tuple[str, str]:
-    """The batch and id of the playable world whose id starts so."""
+    """Return the batch and id of the playable world whose id starts with `prefix`."""
     with store.connect() as connection:
         query = (
             "SELECT min(batch), world_id, bool_or(playable), min(rejection) FROM worlds WHERE starts_with(world_id, ?)"
@@ -33,6 +33,7 @@ def find_world(store: TableStore, prefix: str) -> tuple[str, str]:
 
 
 def stored_document(store: TableStore, prefix: str) -> bytes:
+    """Read the JSON of the world whose id starts with `prefix`."""
     return document_of(store, *find_world(store, prefix))
 
 
@@ -51,22 +52,25 @@ def documents_of(store: TableStore, batch: str, world_ids: list[str]) -> dict[st
 
 
 def stored_world(store: TableStore, prefix: str) -> World:
+    """Load the world whose id starts with `prefix`."""
     return load(stored_document(store, prefix))
 
 
 def is_world_id(name: str) -> bool:
-    """A file of that name comes first."""
+    """Say whether a name looks like a world's id, and no file has that name."""
     return _ID.fullmatch(name) is not None and not Path(name).exists()
 
 
 def source_named(name: str) -> bytes:
-    """From a file, or else from the store in NARRATIVE_HOME."""
+    """Read a world's bytes from a file, or by its id from the store in NARRATIVE_HOME."""
     return stored_document(TableStore.open(), name) if is_world_id(name) else read_file(Path(name))
 
 
 def world_named(name: str) -> World:
+    """Load a world from a file, or by its id from the store in NARRATIVE_HOME."""
     return load(source_named(name))
 
 
 def playable_ids(store: TableStore, batch: str) -> list[str]:
+    """List the ids of a batch's playable worlds."""
     return store.read(DOCUMENTS, batch, "world_id")["world_id"].to_list()

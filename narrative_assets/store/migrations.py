@@ -9,4 +9,5 @@ STEPS: list[Callable[[Path], None]] = []
 
 
 def format_version() -> int:
+    """Return the version of the store format that this release writes."""
     return len(STEPS) + 1

@@ -8,12 +8,12 @@ SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.paren
 
 
 def queries(folder: str) -> dict[str, str]:
-    """The text of each file in the folder, by name, in the order of their names."""
+    """Read the folder's SQL queries, by name, in the order of their names."""
     return {path.stem: path.read_text(encoding="utf-8") for path in sorted((SQL_FOLDER / folder).glob("*.sql"))}
 
 
 def summary(query: str) -> str:
-    """The comment with which the file begins."""
+    """Return the comment with which a query begins."""
     return " ".join(line.removeprefix("--").strip() for line in query.splitlines() if line.startswith("--"))
 
 

@@ -27,7 +27,10 @@ _STORED: dict[str, pl.DataType] = {
 
 @dataclass(frozen=True)
 class Column:
-    """`in_store` marks a path that Parquet holds relative to the store, so that the store can move."""
+    """A column of a table.
+
+    `in_store` marks a path that Parquet holds relative to the store, so that the store can move.
+    """
 
     name: str
     type: str
@@ -50,7 +53,10 @@ CONFIG_ID = Column("config_id", "BIGINT", "The config's number. Null for an impo
 
 @dataclass(frozen=True)
 class Table:
-    """Columns may be added in a later release, and read as null in older files. None may be removed or retyped."""
+    """The definition of a table.
+
+    Columns may be added in a later release, and read as null in older files. None may be removed or retyped.
+    """
 
     name: str
     description: str
@@ -59,13 +65,15 @@ class Table:
 
     @property
     def schema(self) -> dict[str, pl.DataType]:
+        """The Polars type of each column."""
         return {column.name: _STORED[column.type] for column in self.columns}
 
     def frame(self, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
-        """A column that a row leaves out is null."""
+        """Build a frame with this table's schema. A column that a row leaves out is null."""
         return pl.from_dicts(list(rows), schema=self.schema)
 
     def write(self, frame: pl.DataFrame, path: Path) -> None:
+        """Write a frame as a Parquet file with this table's schema and a checksum."""
         # Stories have much in common. Against the defaults, this level and page size save a third of the space.
         self.conform(frame).write_parquet(
             written := io.BytesIO(),
@@ -78,6 +86,7 @@ class Table:
         path.write_bytes(with_checksum(written.getvalue()))
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Order and cast a frame's columns to the schema, adding missing ones as null. Unknown ones raise ValueError."""
         if unknown := set(frame.columns) - set(self.schema):
             raise ValueError(f"{self.name} has no column {sorted(unknown)}")
         missing = [pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items() if name not in frame.columns]

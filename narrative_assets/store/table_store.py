@@ -25,30 +25,38 @@ _RECORD_FILE = "store.json"
 
 
 class _StoreInfo(msgspec.Struct):
-    """`fixed` has the settings that number the configs, from the moment the first one is made."""
+    """The contents of store.json.
+
+    `fixed` has the settings that number the configs, from the moment the first one is made.
+    """
 
     format_version: Annotated[int, msgspec.Meta(ge=1)]
     fixed: dict[str, Any] = {}
 
 
 def default_home() -> Path:
+    """Return the folder that NARRATIVE_HOME names, or else ./data, as an absolute path."""
     return Path(os.environ.get("NARRATIVE_HOME") or "data").expanduser().resolve()
 
 
 def default_settings() -> Settings:
-    """Those of NARRATIVE_HOME, whether or not it has a store yet."""
+    """Read the settings of NARRATIVE_HOME, whether or not it has a store yet."""
     return read_settings(default_home() / SETTINGS_FILE)
 
 
 @dataclass(frozen=True)
 class TableStore:
-    """A table is a folder of Parquet files, one for each part. A part is a batch, unless the table says otherwise."""
+    """A store's tables and settings.
+
+    A table is a folder of Parquet files, one for each part. A part is a batch, unless the table says otherwise.
+    """
 
     root: Path
     settings: Settings
 
     @classmethod
     def open(cls, root: Path | None = None) -> "TableStore":
+        """Open an existing store, migrating it and rebuilding its catalog if they are out of date."""
         root = (root or default_home()).resolve()
         if not (root / _RECORD_FILE).is_file():
             raise NarrativeError(f"There is no store in {root}. Make one with `narrative run`, or set NARRATIVE_HOME.")
@@ -96,17 +104,20 @@ class TableStore:
                 write_bytes(self.root / _RECORD_FILE, msgspec.json.encode(_StoreInfo(record.format_version, now)))
 
     def path(self, table: Table, part: str) -> Path:
+        """Return the path of the Parquet file that holds one part of a table."""
         return self.root / "tables" / table.name / f"{part}.parquet"
 
     def parts(self, table: Table) -> list[str]:
+        """List the parts of a table that have been written, in order."""
         files = (self.root / "tables" / table.name).glob("*.parquet")
         return sorted(path.stem for path in files if path.stem != catalog.EMPTY_PART)
 
     def checksum(self, table: Table, part: str) -> str | None:
+        """Return the checksum of a part's file, or None if it has not been written."""
         return checksum(self.path(table, part))
 
     def read(self, table: Table, part: str, *columns: str, where: pl.Expr | None = None) -> pl.DataFrame:
-        """No rows if the part has not been written. All columns unless some are named."""
+        """Read one part of a table, with all columns unless some are named. An unwritten part has no rows."""
         path = self.path(table, part)
         if not path.exists():
             return table.frame().select(columns or pl.all())
@@ -133,22 +144,26 @@ class TableStore:
         return fails_checksum(self.path(table, part))
 
     def write(self, table: Table, part: str, frame: pl.DataFrame) -> None:
+        """Replace one part of a table atomically."""
         self.write_together(part, {table: frame})
 
     def write_together(self, part: str, frames: Mapping[Table, pl.DataFrame]) -> None:
-        """The first table is replaced last, so that whoever sees one of its new rows sees all that belongs to it."""
+        """Replace one part of several tables.
+
+        The first table is replaced last, so that whoever sees one of its new rows sees all that belongs to it.
+        """
         tables = list(frames)[::-1]
         with replacing_all([self.path(table, part) for table in tables]) as temporaries:
             for table, temporary in zip(tables, temporaries, strict=True):
                 table.write(frames[table], temporary)
 
     def lock(self, name: str) -> FileLock:
-        """Waits for whoever holds it. The system lets go of the lock of a process that dies."""
+        """Return a named file lock, which waits for its holder and is released if that process dies."""
         return _lock(self.root, name)
 
     @contextmanager
     def connect(self, batch: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-        """An in-memory DuckDB with the store's views, of one batch if it is named."""
+        """Open an in-memory DuckDB with the store's views, of one batch if it is named."""
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
             catalog.define_views(connection, self.root, batch)
             yield connection

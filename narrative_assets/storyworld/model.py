@@ -10,11 +10,15 @@ from narrative_assets.storyworld.scripts import Cell, Node, Pointer, Script, pla
 
 
 class SetProperty(Node, frozen=True):
+    """An effect that sets a character's property to a script's value."""
+
     target: Pointer
     to: Script
 
 
 class SetSpool(Node, frozen=True):
+    """An effect that activates or deactivates a spool."""
+
     spool: str
     to: Script
 
@@ -23,7 +27,10 @@ Effect: TypeAlias = SetProperty | SetSpool
 
 
 class Reaction(Node, frozen=True):
-    """`consequence` is the next encounter, or None where the editor says "wild": select one."""
+    """What can follow an option: text, effects and the next encounter.
+
+    `consequence` is the next encounter, or None where the editor says "wild": select one.
+    """
 
     id: str
     text: Script
@@ -33,6 +40,8 @@ class Reaction(Node, frozen=True):
 
 
 class Option(Node, frozen=True):
+    """A choice in an encounter, with the conditions under which it is shown and can be taken."""
+
     id: str
     text: Script
     visibility: Script
@@ -41,6 +50,8 @@ class Option(Node, frozen=True):
 
 
 class Encounter(Node, frozen=True):
+    """A scene, with its options and the scripts that govern its selection."""
+
     id: str
     title: str
     text: Script
@@ -51,18 +62,24 @@ class Encounter(Node, frozen=True):
 
 
 class Spool(Node, frozen=True):
+    """A group of encounters that can be selected only while it is active."""
+
     id: str
     name: str
     starts_active: bool
 
 
 class Character(Node, frozen=True):
+    """A member of the cast."""
+
     id: str
     name: str
     pronoun: str
 
 
 class Property(Node, frozen=True):
+    """A numeric property of characters. `depth` is the number of other characters that key each value."""
+
     id: str
     name: str
     depth: int
@@ -74,7 +91,9 @@ Extras: TypeAlias = dict[tuple[str, str], dict[str, Any]]
 
 
 class World(Node, frozen=True):
-    """`initial` has every cell that a character holds or a script names.
+    """A storyworld: its cast, properties, spools, encounters and initial state.
+
+    `initial` has every cell that a character holds or a script names.
 
     `start` is the encounter at which a repaired file begins; None means that play begins with a selection.
     """
@@ -112,10 +131,11 @@ class World(Node, frozen=True):
 
 
 def content_id(content: bytes) -> str:
+    """Return the first 16 hexadecimal digits of the content's SHA-256."""
     return hashlib.sha256(content).hexdigest()[:16]
 
 
 def world_id(world: World) -> str:
-    """A hash of the story and its rules. IFID, times, layout and the way the file was saved do not count."""
+    """Hash a world's story and rules. IFID, times, layout and the way the file was saved do not count."""
     story = (world.title, world.about, world.characters, world.properties, world.spools, world.encounters)
     return content_id(msgspec.msgpack.encode((story, sorted(world.initial.items()), world.start)))

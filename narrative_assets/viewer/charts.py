@@ -13,7 +13,7 @@ _MOST_POINTS = 80
 
 
 class Bar(NamedTuple):
-    """`length` and `target` are shares of the longest that a bar can be."""
+    """A bar of a chart. `length` and `target` are shares of the longest that a bar can be."""
 
     label: str
     length: float
@@ -22,7 +22,7 @@ class Bar(NamedTuple):
 
 
 class Line(NamedTuple):
-    """`points` lie in the unit square, from its bottom left corner."""
+    """A line of a chart. `points` lie in the unit square, from its bottom left corner."""
 
     title: str
     points: list[tuple[float, float]]
@@ -34,6 +34,7 @@ class Line(NamedTuple):
 def line(
     title: str, xs: Sequence[float], ys: Sequence[float], span: str, bounds: tuple[float, float] | None = None
 ) -> Line:
+    """Scale a series into the unit square. `bounds` replaces the range of `ys`."""
     low, high = bounds or (min(ys), max(ys))
     across, up = (xs[-1] - xs[0]) or 1, high - low
     return Line(
@@ -46,7 +47,7 @@ def line(
 
 
 def training_curves(metrics: pl.DataFrame) -> list[Line]:
-    """A line for each stage and metric in one run's rows of `training_metrics` that has several steps."""
+    """Build a line for each stage and metric that has several steps in one run's rows of `training_metrics`."""
     curves = []
     for (stage, metric), rows in metrics.partition_by("stage", "metric", as_dict=True, maintain_order=True).items():
         if rows.height > 1:
@@ -58,12 +59,15 @@ def training_curves(metrics: pl.DataFrame) -> list[Line]:
 
 
 def bars_svg(title: str, bars: Sequence[Bar]) -> str:
+    """Draw a bar chart as SVG."""
     return render("bars.svg", title=title, bars=bars)
 
 
 def lines_svg(lines: Sequence[Line], columns: int = 1) -> str:
+    """Draw a grid of line charts as SVG."""
     return render("lines.svg", lines=lines, columns=min(columns, max(1, len(lines))))
 
 
 def markdown_image(svg: str, alt: str) -> str:
+    """Embed an SVG in Markdown, as an image with a data URL."""
     return f"![{alt}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"

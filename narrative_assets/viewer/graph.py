@@ -21,7 +21,7 @@ _ALONE_IN_A_ROW = 5
 
 @dataclass
 class Node:
-    """`marks` are among start, ending, gated, secret, unreachable and not-found."""
+    """An encounter in the graph. `marks` are among start, ending, gated, secret, unreachable and not-found."""
 
     id: str
     title: str
@@ -34,7 +34,10 @@ class Node:
 
 @dataclass
 class Edge:
-    """`share` is that of random plays that go this way. `marks` are among gated, secret, selected and untaken."""
+    """A way from one encounter to another.
+
+    `share` is that of random plays that go this way. `marks` are among gated, secret, selected and untaken.
+    """
 
     source: int
     target: int
@@ -47,6 +50,8 @@ class Edge:
 
 @dataclass(frozen=True)
 class Graph:
+    """A story's graph, laid out. `left_out` counts the edges that are not drawn."""
+
     nodes: list[Node]
     edges: list[Edge]
     left_out: int
@@ -55,6 +60,7 @@ class Graph:
 
 
 def story_graph(survey: Survey, secrets: Secrets) -> Graph:
+    """Build and lay out the graph of a story's encounters, keeping its likeliest edges."""
     nodes, edges = _nodes(survey, secrets), _edges(survey, secrets)
     drawn = _likeliest(edges, max(_FEWEST_EDGES_KEPT, int(_EDGES_PER_NODE * len(nodes))))
     return Graph(nodes, drawn, len(edges) - len(drawn), *_lay_out(nodes, drawn, survey.start))
@@ -107,7 +113,7 @@ def _edges(survey: Survey, secrets: Secrets) -> list[Edge]:
 
 
 def _rare_selections(survey: Survey) -> Iterator[tuple[int, int]]:
-    """The last reaction on the way to each encounter that only a search has reached."""
+    """Yield the last reaction on the way to each encounter that only a search has reached."""
     program = survey.program
     reactions = {reaction.id: number for number, reaction in enumerate(program.reactions)}
     for number in np.flatnonzero(survey.shown & (survey.sampled.encounters[:, vm.HIT] == 0)).tolist():
@@ -117,7 +123,7 @@ def _rare_selections(survey: Survey) -> Iterator[tuple[int, int]]:
 
 
 def _likeliest(edges: list[Edge], most: int) -> list[Edge]:
-    """Whatever the limit, each encounter keeps its likeliest way in and its likeliest way out."""
+    """Keep the likeliest edges. Whatever the limit, each encounter keeps its likeliest way in and way out."""
     kept: dict[tuple[str, int], Edge] = {}
     ranked = sorted(edges, key=lambda edge: -edge.share)
     for edge in (edge for edge in ranked if edge.source != edge.target):
@@ -136,7 +142,7 @@ def _deepest(edges: list[Edge], start: int) -> int:
 
 
 def _lay_out(nodes: list[Node], edges: list[Edge], start: int) -> tuple[float, float]:
-    """Places them, and gives the picture's size."""
+    """Place the nodes and edges, and return the picture's size."""
     import pygraphviz
 
     # The limits keep a world of a thousand encounters to seconds.

@@ -29,15 +29,17 @@ def _environment() -> jinja2.Environment:
 
 
 def render(template: str, **values: Any) -> str:
+    """Render a template, replacing the characters that markup forbids."""
     return _FORBIDDEN.sub("\ufffd", _environment().get_template(template).render(values))
 
 
 def page(template: str, scripts: tuple[str, ...] = (), **values: Any) -> str:
-    """One file that loads nothing. Its policy lets no script run but ours."""
+    """Render a self-contained HTML page, whose content security policy lets no script run but ours."""
     script = "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in scripts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return render(template, script=Markup(script), script_digest=digest, **values)
 
 
 def percent(share: float) -> str:
+    """Format a share as a percentage, with one decimal if it is small."""
     return f"{share:.0%}" if share >= 0.095 or share == 0 else f"{share:.1%}" if share >= 0.001 else "<0.1%"

@@ -110,7 +110,7 @@ def _bars(store: TableStore, section: Section) -> list[Bar]:
 
 
 def _world_pages(store: TableStore, connection: duckdb.DuckDBPyConnection, world_ids: set[str]) -> dict[str, str]:
-    """The folder is the report's own, so the pages of worlds that are no longer named go."""
+    """Write the pages of these worlds, and remove those of worlds that the report no longer names."""
     links = {name: f"{_WORLDS}/{name}.html" for name in world_ids}
     for batch, name in connection.execute(_BATCHES, [list(world_ids)]).fetchall():
         write_bytes(store.root / links[name], stored_page(store, batch, name).encode())
@@ -129,7 +129,7 @@ def _markdown(sections: list[Section]) -> str:
 
 
 def _line(cells: tuple[str, ...]) -> str:
-    """Escapes markup, and what Markdown would turn into a link by itself."""
+    """Format a Markdown table's row, escaping markup and what Markdown would turn into a link by itself."""
     plain = (re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", " ".join(cell.split())) for cell in cells)
     marks = r"[\\`*\[\]<>|&!~@$]|:(?=//)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])"
     return "| " + " | ".join(re.sub(marks, r"\\\g<0>", cell) for cell in plain) + " |"

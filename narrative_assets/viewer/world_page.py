@@ -28,7 +28,7 @@ _MOST_ARCS = 24
 
 
 def world_page(reading: Reading, brief: Brief, rubric: Rubric) -> str:
-    """Raises StoryworldError if the world cannot be played."""
+    """Render a world's HTML page. Raises StoryworldError if the world cannot be played."""
     world = reading.playable()
     verdict, survey = examine(reading, brief, rubric)
     assert survey is not None
@@ -63,7 +63,10 @@ def world_page(reading: Reading, brief: Brief, rubric: Rubric) -> str:
 
 
 def _for_the_page(world: World) -> dict[str, Any]:
-    """The model's classes become arrays that begin with their name, which rules.js takes apart."""
+    """Convert a world to the data that the page's script plays.
+
+    The model's classes become arrays that begin with their name, which rules.js takes apart.
+    """
     cells = [(cell, value, *_named(world, cell)) for cell, value in world.initial.items()]
     story: dict[str, Any] = msgspec.to_builtins(
         {"spools": world.spools, "encounters": world.encounters, "cells": cells}
@@ -72,7 +75,7 @@ def _for_the_page(world: World) -> dict[str, Any]:
 
 
 def _named(world: World, cell: Cell) -> tuple[str, str]:
-    """Whose value it is, and of what."""
+    """Return the names of a cell's holder and property."""
     people = {character.id: character.name or character.id for character in world.characters}
     quality = next((each.name for each in world.properties if each.id == cell[1]), "") or cell[1]
     about = f" of {', of '.join(people.get(each, each) for each in cell[2:])}" if cell[2:] else ""
@@ -80,6 +83,7 @@ def _named(world: World, cell: Cell) -> tuple[str, str]:
 
 
 def page_named(name: str) -> str:
+    """Render the page of a world given by its file's path, or by its id in the store in NARRATIVE_HOME."""
     if is_world_id(name):
         store = TableStore.open()
         return stored_page(store, *find_world(store, name))
@@ -87,7 +91,7 @@ def page_named(name: str) -> str:
 
 
 def stored_page(store: TableStore, batch: str, name: str) -> str:
-    """Judged against its config, so that the page shows the reward that `worlds` has."""
+    """Render a stored world's page, judged against its config so that it shows the reward that `worlds` has."""
     number = store.read(WORLDS, batch, "config_id", where=pl.col("world_id") == name).item()
     briefs = (brief_of(config) for config in stored_configs(store, batch) if config.config_id == number)
     return world_page(read(document_of(store, batch, name)), next(briefs, Brief()), store.settings.rubric)

@@ -16,5 +16,6 @@ VERSION = 1
 
 
 def write_draft(config: Config, seed: int, catalogue: Catalogue) -> Draft:
+    """Plan and word a story for a config, without a model. The same arguments give the same draft."""
     plan = plan_story(config, seed, catalogue)
     return assemble(plan, word(plan))

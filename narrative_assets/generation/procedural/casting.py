@@ -13,6 +13,7 @@ _CONDUCTS = ("kindness", "candour", "nerve", "trust", "patience", "duty")
 
 
 def gather(config: Config, catalogue: Catalogue, rng: Random) -> Company:
+    """Choose a story's setting, premise, secret, cast and traits."""
     # A config that was written by hand may name a setting or an axis outside the catalogue: it is a plain entry.
     setting = next((entry for entry in catalogue.settings if entry.name == config.setting), Setting(config.setting))
     premise = rng.choice(library().premises)

@@ -13,6 +13,8 @@ _NEIGHBOURLY = ("anyone", "rival")
 
 
 class Dealer:
+    """A builder of scenes, which draws beats from shuffled decks and gives them people, places and options."""
+
     def __init__(self, company: Company, rng: Random) -> None:
         self.company = company
         self.rng = rng
@@ -46,6 +48,7 @@ class Dealer:
         return self.staged(beat, self._actor(beat.part))
 
     def staged(self, beat: Beat, person: Person | None) -> Node:
+        """Make a scene from a beat, with two or three of its moves as options."""
         node = self.node(beat, person)
         count = 3 if self.rng.random() < self.breadth else 2
         moves = sorted(beat.moves, key=lambda move: self.rng.random() - bool(self._felt(move)))[:count]
@@ -54,6 +57,7 @@ class Dealer:
         return node
 
     def hub(self, stage: Stage) -> Node:
+        """Make a hub scene from the next hub beat of this stage."""
         if not self.hubs[stage]:
             self.hubs[stage] = [beat for beat in library().hubs if beat.stage == stage]
             self.rng.shuffle(self.hubs[stage])
@@ -81,6 +85,7 @@ class Dealer:
         return node
 
     def option(self, move: Move, person: Person | None) -> Option:
+        """Make an option from a move, with its outcomes and the state changes that they cause."""
         witnesses = [person.id if person and person.id else PLAYER]
         # Word gets round, above all to the suspect, who has most reason to listen.
         for holder in (PLAYER, self.company.cast[0].id, self.rng.choice(self.company.cast).id):

@@ -12,6 +12,8 @@ _SMALL_WORDS = frozenset(["a", "an", "and", "as", "by", "for", "from", "in", "of
 
 
 class Slot(NamedTuple):
+    """A named placeholder in a template."""
+
     name: str
 
 
@@ -20,6 +22,7 @@ Parts = list["str | Slot | list[Parts]"]
 
 @cache
 def parse(template: str) -> Parts:
+    """Parse a template into text, slots and groups of alternatives. Raises ValueError if it is malformed."""
     groups: list[list[Parts]] = [[[]]]
     for token in filter(None, _TOKEN.split(template)):
         if token == "[":
@@ -52,9 +55,11 @@ def expand(parts: Parts, fill: Callable[[str], str], chance: Callable[[], float]
 
 
 def sentence_case(text: str) -> str:
+    """Capitalize the first letter of each sentence."""
     return _SENTENCE_START.sub(lambda match: match[0].upper(), ". " + text)[2:]
 
 
 def title_case(text: str) -> str:
+    """Capitalize each word, except the small ones after the first."""
     words = text.split()
     return " ".join(word if n and word in _SMALL_WORDS else word[0].upper() + word[1:] for n, word in enumerate(words))

@@ -19,6 +19,7 @@ _ALWAYS = ("exposed", "mended")
 
 
 def lay_out(config: Config, company: Company, rng: Random) -> list[Block]:
+    """Build a story's scenes, as blocks in the order of play."""
     layout = _Layout(company, rng)
     free = config.encounters - config.endings - FEWEST_SCENES
     if free:

@@ -55,6 +55,8 @@ class Premise(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Library(Struct, frozen=True, forbid_unknown_fields=True):
+    """The content that stories are made from: premises, beats, names and phrases."""
+
     premises: tuple[Premise, ...]
     beats: tuple[Beat, ...]
     opening: Beat
@@ -73,6 +75,7 @@ class Library(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def library() -> Library:
+    """Load the packaged content, once."""
     root = files("narrative_assets.generation.procedural") / "content"
     frame, phrases = _read(root)
     beats = [beat for file in _read(root / "beats") for beat in file["beats"]]

@@ -37,6 +37,8 @@ class Cell(NamedTuple):
 
 
 class Test(NamedTuple):
+    """A comparison of one cell with a threshold."""
+
     cell: Cell
     threshold: float
     above: bool = True
@@ -69,6 +71,8 @@ class Option:
 
 @dataclass(slots=True, eq=False)
 class Node:
+    """A scene of a plan, before it has words."""
+
     id: str
     kind: Literal["opening", "scene", "hub", "fork", "storylet", "hearing", "secret", "ending"]
     beat: Beat
@@ -97,6 +101,8 @@ class Company:
 
 @dataclass(frozen=True)
 class Plan:
+    """A story's cast, scenes and mechanics, before it has words."""
+
     config: Config
     # Seeds the wording, so that a plan always reads the same.
     key: str
@@ -110,4 +116,5 @@ def option_key(node: Node, option: int) -> str:
 
 
 def result_key(node: Node, option: int, result: int) -> str:
+    """Return the key of an outcome's passage, which is its reaction's id in the compiled world."""
     return f"{node.id}_o{option}_r{result}"

@@ -16,6 +16,7 @@ _ATTEMPTS = 200
 
 
 def plan_story(config: Config, seed: int, catalogue: Catalogue) -> Plan:
+    """Cast, lay out and tune a story for a config. The same arguments give the same plan."""
     _check(config)
     # The config's number is left out: the story depends on what was asked for, and not on where that stands in line.
     key = msgspec.json.encode([seed, msgspec.structs.replace(config, config_id=0)]).decode()

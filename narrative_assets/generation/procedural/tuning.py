@@ -24,6 +24,7 @@ class TuningError(Exception):
 
 
 def tune(blocks: list[Block], company: Company, rng: Random) -> None:
+    """Set the blocks' thresholds from simulated plays, in place, and drop the effects that nothing reads."""
     crowd = _Crowd(company, rng)
     crowd.waiting[blocks[0][0]] = [_Player([0.0] * len(crowd.index), set()) for _ in range(_CROWD)]
     for block in blocks[:-1]:

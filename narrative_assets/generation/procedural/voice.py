@@ -52,15 +52,18 @@ class Voice:
             self.meet(node.person)
 
     def meet(self, person: Person) -> None:
+        """Fill the slots for a name, a role and pronouns from this person."""
         values = self.values
         values["x"], values["role"] = person.name, person.role
         values["he"], values["him"], values["his"] = _PRONOUNS[person.pronoun]
 
     def say(self, template: str, **values: str) -> str:
+        """Set these slots, and expand a template in sentence case."""
         self.values.update(values)
         return sentence_case(self.phrase(template))
 
     def phrase(self, template: str) -> str:
+        """Expand a template, without changing its case."""
         return expand(parse(template), self._fill, self.chance)
 
     def _fill(self, slot: str) -> str:

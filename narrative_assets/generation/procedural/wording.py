@@ -46,6 +46,7 @@ def word(plan: Plan) -> dict[str, str]:
 
 
 def scene_template(node: Node) -> str:
+    """Return the template of a scene's text."""
     if node.kind == "secret":
         return f"{node.beat.text} {library().revelation.text}"
     return node.beat.text + " {one_road}" if node.kind == "fork" else node.beat.text
@@ -62,6 +63,7 @@ def choice_text(voice: Voice, option: Option) -> str:
 
 
 def outcome_template(option: Option, result: Result) -> str:
+    """Return the template of an outcome's text."""
     if option.move is None:
         return "{walk}"
     return option.move.then if result.favourable else option.move.otherwise

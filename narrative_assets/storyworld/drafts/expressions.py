@@ -34,7 +34,7 @@ _STRICTLY = 1e-9
 
 
 class ExpressionError(ValueError):
-    pass
+    """A condition, effect or priority of a draft that cannot be compiled."""
 
 
 def belief(axis: str) -> str:
@@ -73,6 +73,7 @@ class Scope:
         return operation(Op.NEGATE, self._value(source[1:])) if source[0] == "-" else self._value(source)
 
     def effect(self, source: str) -> Effect:
+        """Parse one effect: a change to a value, or a switch of an act."""
         if change := _CHANGE.fullmatch(source.strip()):
             target, amount = self._value(change[1]), _number(change[3])
             if change[2] == "=":

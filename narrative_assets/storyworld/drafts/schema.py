@@ -10,7 +10,8 @@ Id = Annotated[str, Meta(pattern="^[A-Za-z][A-Za-z0-9_]*$")]
 Prose = Annotated[str, Meta(min_length=1)]
 
 
-class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+# The docstrings of these classes go into the schema that models are sent, so a change alters every request.
+class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):  # noqa: D101
     pass
 
 
@@ -64,6 +65,7 @@ class Draft(Part, frozen=True):
 
 
 def draft_json(draft: Draft) -> str:
+    """Encode a draft as compact JSON."""
     return msgspec.json.encode(draft).decode()
 
 
