@@ -22,7 +22,7 @@ from narrative_assets.store.table_store import TableStore
 
 _HERE = Path(__file__).parent
 _DEFINITIONS = ("-m", "dagster_defs.definitions")
-_PATIENCE = 120
+_STARTUP_SECONDS = 120
 
 
 @dataclass
@@ -115,7 +115,7 @@ def _program(running: Cluster, name: str, command: list[str], options: dict[str,
 
 
 def _wait(running: Cluster, name: str, is_ready: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _STARTUP_SECONDS
     while not is_ready():
         if running.processes[name].poll() is not None or time.monotonic() > deadline:
             raise NarrativeError(f"{name} did not start. See {running.folder / name}.log.")

@@ -28,7 +28,7 @@ class Split(StrEnum):
     TEST = "test"
 
 
-class Likeness(StrEnum):
+class DuplicateKind(StrEnum):
     """The kinds of duplicate that `--distinct` removes."""
 
     TEXT = "text"
@@ -51,7 +51,8 @@ Where = Annotated[
     str | None, typer.Option(metavar="SQL", help="Only the worlds that meet it, such as \"writer = 'openai'\".")
 ]
 Distinct = Annotated[
-    list[Likeness] | None, typer.Option(help="Only the best world of each group of duplicates. Can be given twice.")
+    list[DuplicateKind] | None,
+    typer.Option(help="Only the best world of each group of duplicates. Can be given twice."),
 ]
 Answers = Annotated[Mode, typer.Option(help="Answers are compact drafts, or whole SweepWeave files.")]
 
@@ -133,7 +134,7 @@ def _export(
     file_format: Format,
     split: Split | None,
     where: str | None,
-    distinct: list[Likeness] | None,
+    distinct: list[DuplicateKind] | None,
     **more: Any,
 ) -> None:
     from narrative_assets import Store

@@ -29,7 +29,7 @@ def status(as_json: AsJson = False) -> None:
     if as_json:
         say_json(msgspec.to_builtins(found))
     elif batches:
-        say_table(("batches", "state", "configs", "answered", "worlds", "accepted"), _stretches(batches))
+        say_table(("batches", "state", "configs", "answered", "worlds", "accepted"), _batch_rows(batches))
         states = Counter(batch.state for batch in batches)
         say(f"\nOf {store.settings.batches:,} batches: {', '.join(f'{n:,} {state}' for state, n in states.items())}.")
         if behind or states["behind"]:
@@ -55,7 +55,7 @@ def repair() -> None:
     say(f"Batches rebuilt: {rebuilt:,}. The index, splits and report are up to date.")
 
 
-def _stretches(batches: list["BatchStatus"]) -> list[tuple[str, ...]]:
+def _batch_rows(batches: list["BatchStatus"]) -> list[tuple[str, ...]]:
     """Build the rows of the status table. Neighbouring batches that are complete share a row."""
     rows = []
 

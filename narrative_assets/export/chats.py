@@ -9,7 +9,7 @@ import polars as pl
 
 from narrative_assets.export.attempts import judged_attempts
 from narrative_assets.export.documents import CHANGED, editor_files, replies
-from narrative_assets.export.kind import Kind, Piece
+from narrative_assets.export.kind import Chunk, Kind
 from narrative_assets.export.selection import AUTHOR, Selection, of_worlds, selected_worlds
 from narrative_assets.generation.configs import Config, stored_configs
 from narrative_assets.generation.prompts import messages_for
@@ -52,7 +52,7 @@ def pairs(form: Form = "draft") -> Kind:
 
 def _examples(
     form: Form, sent_prompts: bool, store: TableStore, selection: Selection, progress: Progress
-) -> Iterator[Piece]:
+) -> Iterator[Chunk]:
     configs_of = lru_cache(1)(partial(_configs, store))
     for batch, selected in selected_worlds(store, selection, progress):
         worlds = selected.drop_nulls("config_id")
@@ -65,7 +65,7 @@ def _examples(
             for name, attempt, number in worlds.select("world_id", "generation_id", "config_id").iter_rows()
         ]
         rows = worlds.drop("batch", "generation_id").with_columns(_column("messages", messages))
-        yield Piece(rows, worlds, remarks=remarks)
+        yield Chunk(rows, worlds, remarks=remarks)
 
 
 def _answers(store: TableStore, batch: str, worlds: pl.DataFrame, form: Form) -> tuple[dict[str, str], dict[str, int]]:
@@ -86,7 +86,7 @@ def _sent_prompts(store: TableStore, batch: str, worlds: pl.DataFrame, form: For
     return {attempt: msgspec.json.decode(prompt) for attempt, prompt in rows.iter_rows()}
 
 
-def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progress) -> Iterator[Chunk]:
     configs_of, ranked_of = lru_cache(1)(partial(_configs, store)), lru_cache(1)(partial(_ranked, store, form))
     for batch, worlds in selected_worlds(store, selection, progress, rejected_too=True):
         splits = worlds.select("config_id", "split", chosen_world_id="world_id")
@@ -102,7 +102,7 @@ def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progre
         for side in ("chosen", "rejected"):
             answers = [[turn("assistant", found[attempt].text)] for attempt in rows[f"{side}_generation_id"]]
             columns.append(_column(side, answers))
-        yield Piece(rows.drop("^.*generation_id$").with_columns(columns), attempts.unique("generation_id"))
+        yield Chunk(rows.drop("^.*generation_id$").with_columns(columns), attempts.unique("generation_id"))
 
 
 def _ranked(store: TableStore, form: Form, batch: str) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import polars as pl
 
 from narrative_assets.duplicates.splits import drawn_split
 from narrative_assets.export.attempts import judged_attempts
-from narrative_assets.export.kind import Kind, Piece
+from narrative_assets.export.kind import Chunk, Kind
 from narrative_assets.export.selection import Selection
 from narrative_assets.parallel import Progress
 from narrative_assets.store.schema import generation
@@ -14,7 +14,7 @@ from narrative_assets.store.schema.corpus import SPLITS, WHOLE
 from narrative_assets.store.table_store import TableStore
 
 
-def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _chunks(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Chunk]:
     batches = store.parts(generation.CONFIGS)
     for done, batch in enumerate(batches, 1):
         splits = store.read(SPLITS, WHOLE, "world_id", "split", where=pl.col("batch") == batch)
@@ -22,7 +22,7 @@ def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iter
         rows = _manifest(store.read(generation.CONFIGS, batch), attempts)
         if selection.split is not None:
             rows = rows.filter(split=selection.split)
-        yield Piece(rows, attempts.join(rows, on="config_id", how="semi").filter("accepted").unique("world_id"))
+        yield Chunk(rows, attempts.join(rows, on="config_id", how="semi").filter("accepted").unique("world_id"))
         progress(done, len(batches))
 
 
@@ -56,7 +56,7 @@ CONFIGS = Kind(
     "configs",
     "One row per config, a request for a story, with the `world_ids` of its accepted worlds. `status` is `accepted`, "
     "`rejected`, `pending`, or the reason why its last attempt gave no whole reply.",
-    _pieces,
+    _chunks,
     if_empty="There is no config to export. `narrative run` makes some; imported files have none.",
     one_file=True,
 )

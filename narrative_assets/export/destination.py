@@ -23,22 +23,22 @@ def staged(folder: Path, kind: str) -> Iterator[Path]:
             raise NarrativeError(f"{folder} is a file. An export needs a folder.")
         # On the folder's own file system, so that moving the files is only renaming them.
         work = folder / f"{RECORD}.tmp" if folder.exists() else folder.with_name(f".{folder.name}{RECORD}.tmp")
-        with _workshop(work, folder) as files:
-            _refuse_losses(folder, _recorded(folder, kind), [CARD])
+        with _staging_folder(work, folder) as files:
+            _check_overwrites(folder, _recorded(folder, kind), [CARD])
             yield files
             _commit(files, folder, kind)
     except OSError as error:
         raise NarrativeError(f"Cannot export to {folder}: {error.strerror or error}.") from error
 
 
-def strangers(folder: Path, kind: str, pattern: str) -> list[str]:
+def untracked_files(folder: Path, kind: str, pattern: str) -> list[str]:
     """List the files that match the pattern and are no part of the export."""
     ours = _names(_recorded(folder, kind))
     return sorted(path.name for path in folder.glob(pattern) if path.name not in ours)
 
 
 @contextmanager
-def _workshop(work: Path, folder: Path) -> Iterator[Path]:
+def _staging_folder(work: Path, folder: Path) -> Iterator[Path]:
     work.mkdir(parents=True, exist_ok=True)
     lock, files = FileLock(work / "lock"), work / "files"
     try:
@@ -63,7 +63,7 @@ def _commit(files: Path, folder: Path, kind: str) -> None:
         files.rename(folder)
         return
     old = _recorded(folder, kind)
-    _refuse_losses(folder, old, _names(new))
+    _check_overwrites(folder, old, _names(new))
     # While files move, both exports are on record, so that a later one can clear up after a crash.
     _record(folder, kind, old | new)
     try:
@@ -94,7 +94,7 @@ def _swap(files: Path, folder: Path, kind: str, old: set[str], new: set[str]) ->
     _record(folder, kind, new)
 
 
-def _refuse_losses(folder: Path, recorded: set[str], names: Iterable[str]) -> None:
+def _check_overwrites(folder: Path, recorded: set[str], names: Iterable[str]) -> None:
     ours = _names(recorded)
     for name in ours:
         if (found := checksum(folder / name)) and f"{found} {name}" not in recorded:

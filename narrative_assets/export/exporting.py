@@ -8,7 +8,7 @@ from typing import Any
 from narrative_assets.duplicates.splits import SPLITS
 from narrative_assets.errors import NarrativeError, require_one_of
 from narrative_assets.export import card, chats, configs, playthroughs, transitions, worlds
-from narrative_assets.export.destination import staged, strangers
+from narrative_assets.export.destination import staged, untracked_files
 from narrative_assets.export.kind import Kind
 from narrative_assets.export.selection import AUTHOR, Selection
 from narrative_assets.export.shards import Format, Shards
@@ -51,8 +51,8 @@ def export(
     folder, selection = folder.expanduser().resolve(), selection or Selection()
     require_one_of("format", file_format, ("jsonl", "parquet"))
     require_one_of("split", selection.split or "train", SPLITS)
-    for likeness in selection.distinct:
-        require_one_of("kind of duplicate", likeness, ("text", "structure"))
+    for duplicate_kind in selection.distinct:
+        require_one_of("kind of duplicate", duplicate_kind, ("text", "structure"))
     if kind is configs.CONFIGS and (selection.where or selection.distinct):
         raise NarrativeError("An export of configs takes neither `where` nor `distinct`, which select worlds.")
     if folder.is_relative_to(store.root / "tables"):
@@ -67,11 +67,11 @@ def export(
         split_corpus(store)
         # The splits lie apart from the single file, so that `*.jsonl` gives each row once.
         shards = Shards(files, file_format, "splits/" if one_file else "")
-        for piece in kind.pieces(store, selection, progress):
-            shards.add(piece.rows)
-            authors.update(piece.authors.select(AUTHOR).iter_rows())
-            remarks.update(piece.remarks)
-            for name, data in piece.files.items():
+        for chunk in kind.pieces(store, selection, progress):
+            shards.add(chunk.rows)
+            authors.update(chunk.authors.select(AUTHOR).iter_rows())
+            remarks.update(chunk.remarks)
+            for name, data in chunk.files.items():
                 (files / name).write_bytes(data)
         names = shards.finish()
         if not names:
@@ -83,12 +83,12 @@ def export(
         text += card.description(kind, shards.counts, authors, selection, store.settings)
         (files / card.CARD).write_text(text, encoding="utf-8")
     notes = [f"{count:,} of the worlds {remark}." for remark, count in remarks.items() if count]
-    if kind.name == "worlds" and (others := strangers(folder, kind.name, "*.json")):
+    if kind.name == "worlds" and (others := untracked_files(folder, kind.name, "*.json")):
         notes.append(f"The folder also holds JSON that is not from this export: {others[0]} ({len(others):,} in all).")
     return Exported({split: shards.counts[split] for split in names}, tuple(notes))
 
 
 def _why_empty(store: TableStore, kind: Kind, selection: Selection) -> str:
-    if selection != Selection() and any(piece.rows.height for piece in kind.pieces(store, Selection(), silently)):
+    if selection != Selection() and any(chunk.rows.height for chunk in kind.pieces(store, Selection(), silently)):
         return f"The store has {kind.name} to export, but the selection leaves none. Widen it."
     return kind.if_empty

@@ -15,7 +15,7 @@ NO_WORLDS = (
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     """One chunk of an export. `rows` has a `split` column, and `authors` a row for each world behind them."""
 
     rows: pl.DataFrame
@@ -36,6 +36,6 @@ class Kind:
 
     name: str
     about: str
-    pieces: Callable[[TableStore, Selection, Progress], Iterator[Piece]]
+    pieces: Callable[[TableStore, Selection, Progress], Iterator[Chunk]]
     if_empty: str = NO_WORLDS
     one_file: bool = False

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from narrative_assets.engine.game import Game
-from narrative_assets.export.kind import Kind, Piece
+from narrative_assets.export.kind import Chunk, Kind
 from narrative_assets.export.selection import Selection, of_worlds
 from narrative_assets.export.transitions import traced_worlds
 from narrative_assets.parallel import Progress, in_chunks, silently
@@ -33,14 +33,14 @@ _SCHEMA = pl.Schema(
 )
 
 
-def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _chunks(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Chunk]:
     for batch, worlds in traced_worlds(store, selection, progress):
         documents = documents_of(store, batch, worlds["world_id"].to_list())
         plays = _plays(store, batch, worlds).group_by("world_id", maintain_order=True).agg("policy", "options")
         items = [(documents[row["world_id"]], row) for row in plays.to_dicts()]
         rows = pl.concat([_SCHEMA.to_frame(), *in_chunks(_transcripts, items, store.settings.workers, silently)])
         described = worlds.drop("batch", "generation_id").join(rows, on="world_id", maintain_order="left_right")
-        yield Piece(described, worlds)
+        yield Chunk(described, worlds)
 
 
 def _plays(store: TableStore, batch: str, worlds: pl.DataFrame) -> pl.DataFrame:
@@ -89,5 +89,5 @@ PLAYTHROUGHS = Kind(
     "playthroughs",
     "One row per play of an accepted world: as `text` to read, and as `turns`, each with its open `options` and the "
     "index of the one `chosen`. No person played them: `policy` is `random`, or `witness` for a way to an ending.",
-    _pieces,
+    _chunks,
 )

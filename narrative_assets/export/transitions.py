@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from narrative_assets.export.kind import Kind, Piece
+from narrative_assets.export.kind import Chunk, Kind
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
 from narrative_assets.parallel import Progress
 from narrative_assets.pipeline.stage import StageContext
@@ -29,12 +29,12 @@ def traced_worlds(store: TableStore, selection: Selection, progress: Progress) -
         yield batch, worlds
 
 
-def _pieces(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _chunks(store: TableStore, selection: Selection, progress: Progress) -> Iterator[Chunk]:
     operator = pl.struct(pl.col("effect_type").alias("type"), *_OPERATOR).alias("operator")
     for batch, worlds in traced_worlds(store, selection, progress):
         rows = store.read(dynamics.TRANSITIONS, batch, where=of_worlds(worlds))
         rows = rows.join(worlds.select("world_id", "split"), on="world_id", maintain_order="left")
-        yield Piece(rows.select("world_id", "split", *_CHOICE, "effect_index", operator, "probability"), worlds)
+        yield Chunk(rows.select("world_id", "split", *_CHOICE, "effect_index", operator, "probability"), worlds)
 
 
 TRANSITIONS = Kind(
@@ -42,6 +42,6 @@ TRANSITIONS = Kind(
     "One row per effect of a reaction and destination, measured over 1,000 random plays of each accepted world. "
     "`operator` says what changed, and by how much on average; its fields are null for a reaction without effects. "
     "`probability` is the share of plays that take this reaction to this destination.",
-    _pieces,
+    _chunks,
     one_file=True,
 )

@@ -89,8 +89,8 @@ def enriched_messages(config: Config, mode: str, examples: Sequence[Example], pa
         raise NarrativeError(f"Only the modes draft and raw have one prompt for a whole world, not {mode}.")
     messages = [turn("system", _INSTRUCTIONS[mode])]
     for example in examples:
-        messages += [turn("user", _commission(example.config, mode)), turn("assistant", example.text)]
-    return [*messages, turn("user", source_material(passages) + _commission(config, mode))]
+        messages += [turn("user", _user_prompt(example.config, mode)), turn("assistant", example.text)]
+    return [*messages, turn("user", source_material(passages) + _user_prompt(config, mode))]
 
 
 def repair_messages(first: Messages, reply: str, diagnostics: Sequence[Diagnostic]) -> Messages:
@@ -121,7 +121,7 @@ def strict_draft_schema() -> dict[str, Any]:
     return strict(schema) | {"$defs": {name: strict(part) for name, part in schema["$defs"].items()}}
 
 
-def _commission(config: Config, mode: str) -> str:
+def _user_prompt(config: Config, mode: str) -> str:
     axes, scenes, acts = ("Axes", "scenes", "acts") if mode == "draft" else ("Properties", "encounters", "spools")
     return (
         f"Write a story set in {config.setting}.\n"

@@ -86,7 +86,7 @@ class Table:
         path.write_bytes(with_checksum(written.getvalue()))
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Order and cast a frame's columns to the schema, adding missing ones as null. Unknown ones raise ValueError."""
+        """Order and cast a frame's columns to the schema, adding missing ones as null. Others raise ValueError."""
         if unknown := set(frame.columns) - set(self.schema):
             raise ValueError(f"{self.name} has no column {sorted(unknown)}")
         missing = [pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items() if name not in frame.columns]

@@ -60,7 +60,7 @@ class TableStore:
         root = (root or default_home()).resolve()
         if not (root / _RECORD_FILE).is_file():
             raise NarrativeError(f"There is no store in {root}. Make one with `narrative run`, or set NARRATIVE_HOME.")
-        _bring_up_to_date(root)
+        _migrate(root)
         store = cls(root, read_settings(root / SETTINGS_FILE))
         if not catalog.catalog_is_current(root):
             with store.lock("catalog"):
@@ -187,7 +187,7 @@ def _read_record(root: Path) -> _StoreInfo:
     return record
 
 
-def _bring_up_to_date(root: Path) -> None:
+def _migrate(root: Path) -> None:
     if _read_record(root).format_version == migrations.format_version():
         return
     with _lock(root, "store"):

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from narrative_assets.duplicates.text import passages
 from narrative_assets.duplicates.tokens import estimate_tokens
 from narrative_assets.reading import load
 from tests.stages import run
@@ -23,7 +22,7 @@ def test_the_token_estimate_is_near_a_real_tokenizer(built):
     tokenizer = Tokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     query = "SELECT document, tokens, text_tokens FROM documents JOIN signatures USING (batch, world_id) LIMIT 20"
     for document, tokens, text_tokens in built.rows(query):
-        text = "\n".join(filter(None, passages(load(document.encode()))))
+        text = "\n".join(filter(None, load(document.encode()).passages()))
         assert tokens == pytest.approx(len(tokenizer.encode(document)), rel=0.08)
         assert text_tokens == pytest.approx(len(tokenizer.encode(text)), rel=0.08)
 

@@ -9,7 +9,7 @@ import numpy as np
 from narrative_assets.duplicates.groups import group
 from narrative_assets.duplicates.minhash import Features, signature
 from narrative_assets.duplicates.structure import structure_features
-from narrative_assets.duplicates.text import passages, text_features
+from narrative_assets.duplicates.text import text_features
 from narrative_assets.evaluation import metrics
 from narrative_assets.evaluation.rollouts import evaluate
 from narrative_assets.generation.copying import known_runs, share_in_runs
@@ -77,7 +77,7 @@ class _TrainingTexts:
 
     def collapse(self, worlds: list[World]) -> dict[str, float]:
         """Return the shares of duplicated and copied material among the playable worlds, if there are any."""
-        stories = [[text for text in passages(world) if text] for world in worlds]
+        stories = [[text for text in world.passages() if text] for world in worlds]
         texts = [text for story in stories for text in story]
         if not texts:
             return {}

@@ -9,7 +9,6 @@ from pathlib import Path
 import httpx
 import polars as pl
 
-from narrative_assets.duplicates.text import passages
 from narrative_assets.errors import NarrativeError
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
 from narrative_assets.parallel import silently
@@ -106,7 +105,7 @@ def _prose(store: TableStore) -> Iterator[str]:
     for batch, worlds in selected_worlds(store, Selection("train"), silently):
         documents: pl.Series = store.read(DOCUMENTS, batch, "document", where=of_worlds(worlds))["document"]
         for document in documents:
-            for passage in passages(load(document.encode())):
+            for passage in load(document.encode()).passages():
                 if passage and passage not in seen:
                     seen.add(passage)
                     length += len(passage)

@@ -5,7 +5,7 @@ from typing import Any
 
 from narrative_assets.duplicates.minhash import Features, signature
 from narrative_assets.duplicates.structure import structure_features
-from narrative_assets.duplicates.text import passages, text_features
+from narrative_assets.duplicates.text import text_features
 from narrative_assets.duplicates.tokens import estimate_tokens
 from narrative_assets.pipeline.stage import PerWorld, Playable, per_world_stage
 from narrative_assets.store.incremental import Frames, IncrementalTables
@@ -21,7 +21,7 @@ def _rows(worlds: Sequence[Playable]) -> Frames:
 
 def _row(playable: Playable) -> dict[str, Any]:
     name, document, world, _ = playable
-    texts = [text for text in passages(world) if text]
+    texts = [text for text in world.passages() if text]
     return {
         "world_id": name,
         "tokens": estimate_tokens(document),
