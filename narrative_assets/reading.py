@@ -12,6 +12,7 @@ from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
 from narrative_assets.storyworld.drafts.compiler import compile_draft, parse_draft
 from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.reader import read_world, with_assumed_start
+from narrative_assets.storyworld.text_files import read_file
 
 # A brace alone is not enough, since a mistyped path such as "{name}.json" has one too.
 _JSON_TEXT = re.compile(r"""\{\s*(?:["'}\n]|$)""")
@@ -71,7 +72,7 @@ def load(source: str | os.PathLike[str] | bytes) -> World:
     if isinstance(source, bytes):
         return read(source).playable()
     is_text = _JSON_TEXT.search(str(source)) and not os.path.exists(source)  # noqa: PTH110 (Path.exists can raise)
-    return read(source if is_text and isinstance(source, str) else decoding.read_file(Path(source))).playable()
+    return read(source if is_text and isinstance(source, str) else read_file(Path(source))).playable()
 
 
 def _has_parts(error: StoryworldError) -> bool:

@@ -12,8 +12,8 @@ from msgspec.structs import asdict, astuple, force_setattr
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.codes import CODES
-from narrative_assets.storyworld.decoding import decode_text, read_file
 from narrative_assets.storyworld.diagnostics import StoryworldError
+from narrative_assets.storyworld.text_files import decode_text, read_file
 
 Mode = Literal["draft", "prose", "raw"]
 _Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]

@@ -8,6 +8,7 @@ from pathlib import Path
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
+from narrative_assets.storyworld.text_files import decode_text, read_file
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 
@@ -46,7 +47,7 @@ def read_sources(path: Path) -> list[Source]:
     """Read each document in a file. A bad file or line becomes a source that holds its error, and nothing is raised."""
     name = os.fsencode(path).decode(errors="replace")
     try:
-        parts = decoding.split(decoding.read_file(path))
+        parts = decoding.split(read_file(path))
     except StoryworldError as error:
         return [Source(name, error)]
     except NarrativeError as error:
@@ -56,7 +57,7 @@ def read_sources(path: Path) -> list[Source]:
 
 def _content(part: bytes) -> str | StoryworldError:
     try:
-        return decoding.decode_text(part)
+        return decode_text(part)
     except StoryworldError as error:
         return error
 

@@ -47,7 +47,7 @@ def restore(
     ] = "substitutions",
 ) -> None:
     """Restore a corrupted text."""
-    from narrative_assets.storyworld.decoding import decode_text
+    from narrative_assets.storyworld.text_files import decode_text
 
     model = _loaded(checkpoint)[1]
     given = decode_text(sys.stdin.buffer.read()).rstrip("\r\n") if text is None else text

@@ -56,7 +56,8 @@ def test_our_assets_join_a_project_and_leave_its_jobs_alone(home, monkeypatch):
     dg.Definitions.validate_loadable(defs)
     nightly, ours = defs.resolve_job_def("nightly"), defs.resolve_job_def("stories__build_batch")
     assert (nightly.executor_def, ours.executor_def) == (dg.multiprocess_executor, dg.in_process_executor)
-    assert not any("narrative" in key or "store" in key for key in nightly.required_resource_keys)
+    nightly.execute_in_process(asset_selection=[dg.AssetKey("configs")])
+    assert not home.exists(), "their job has started a resource of ours"
 
     with dg.DagsterInstance.ephemeral() as instance:
         fill = {"ops": {"stories__configs": {"config": {"worlds": 3}}}}

@@ -24,7 +24,7 @@ class FerryWriter:
         name, axis = self.ferryman, config.axes[0]
         pay = {"text": f"“Get in,” says {name}, and pockets the fare.", "effects": [f"ferry.{axis} +0.3"]}
         haggle = {"text": f"{name} looks at the river and names a higher fare.", "effects": [f"ferry.{axis} -0.3"]}
-        scenes = [
+        scenes: list[dict[str, Any]] = [
             {
                 "id": "bank",
                 "text": f"The last ferry to {config.setting} is leaving, and {name} wants the fare in advance.",

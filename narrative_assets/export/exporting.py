@@ -67,7 +67,7 @@ def export(
         split_corpus(store)
         # The splits lie apart from the single file, so that `*.jsonl` gives each row once.
         shards = Shards(files, file_format, "splits/" if one_file else "")
-        for chunk in kind.pieces(store, selection, progress):
+        for chunk in kind.chunks(store, selection, progress):
             shards.add(chunk.rows)
             authors.update(chunk.authors.select(AUTHOR).iter_rows())
             remarks.update(chunk.remarks)
@@ -89,6 +89,6 @@ def export(
 
 
 def _why_empty(store: TableStore, kind: Kind, selection: Selection) -> str:
-    if selection != Selection() and any(chunk.rows.height for chunk in kind.pieces(store, Selection(), silently)):
+    if selection != Selection() and any(chunk.rows.height for chunk in kind.chunks(store, Selection(), silently)):
         return f"The store has {kind.name} to export, but the selection leaves none. Widen it."
     return kind.if_empty

@@ -36,6 +36,6 @@ class Kind:
 
     name: str
     about: str
-    pieces: Callable[[TableStore, Selection, Progress], Iterator[Chunk]]
+    chunks: Callable[[TableStore, Selection, Progress], Iterator[Chunk]]
     if_empty: str = NO_WORLDS
     one_file: bool = False

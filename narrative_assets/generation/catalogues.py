@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.storyworld.decoding import decode_text
 from narrative_assets.storyworld.diagnostics import StoryworldError
+from narrative_assets.storyworld.text_files import decode_text
 
 STRUCTURES = ("branch-and-merge", "hub", "storylets", "parallel-threads")
 

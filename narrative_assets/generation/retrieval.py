@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import Config
-from narrative_assets.storyworld.decoding import decode_text
 from narrative_assets.storyworld.diagnostics import StoryworldError
 from narrative_assets.storyworld.model import content_id
+from narrative_assets.storyworld.text_files import decode_text
 
 _SUFFIXES = (".txt", ".md")
 _FEWEST_WORDS, _MOST_WORDS = 40, 120

@@ -9,8 +9,8 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.reading import load
 from narrative_assets.store.schema.worlds import DOCUMENTS
 from narrative_assets.store.table_store import TableStore
-from narrative_assets.storyworld.decoding import read_file
 from narrative_assets.storyworld.model import World
+from narrative_assets.storyworld.text_files import read_file
 
 _ID = re.compile(r"[0-9a-f]{6,16}")
 

@@ -1,4 +1,4 @@
-"""From bytes as people save them, or text as models send it, to parsed JSON."""
+"""Finds and parses the JSON in a file, or in a reply as a model sends it."""
 
 import codecs
 import json
@@ -10,10 +10,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
+from narrative_assets.storyworld.text_files import check_size, decode_text
 
-MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 200
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -33,41 +32,10 @@ _MOST_BROKEN_FRAGMENTS = 100
 _LONGEST_REMARK = 500
 
 
-def read_file(path: Path) -> bytes:
-    """Read a file's bytes. Raises NarrativeError if it is unreadable or too large."""
-    try:
-        _check_size(path.stat().st_size)
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise NarrativeError(f"Cannot read {shown_path(path)}: {getattr(error, 'strerror', error)}.") from None
-
-
 def shown_path(path: Path) -> str:
     """Format a path for a message: on one line, and without its middle if it is very long."""
     name = re.sub(r"[\x00-\x1f\x85\u2028\u2029]+", " ", str(path))
     return name if len(name) <= 200 else f"{name[:80]}…{name[-80:]}"
-
-
-def decode_text(data: bytes) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, without a last character that was cut short."""
-    import chardet  # Late, since it is slow to import and clean JSON is parsed without it.
-
-    utf = json.detect_encoding(data)
-    # chardet names no encoding for a text that begins as a binary format does, as "OTTO" and "BMW" do.
-    found = chardet.detect(
-        data, max_bytes=MAX_BYTES, include_encodings=(utf, "ascii", "cp1252"), empty_input_encoding=utf
-    )
-    try:
-        return _unless_binary(codecs.getincrementaldecoder(found["encoding"] or utf)().decode(data, final=False))
-    except UnicodeError:
-        raise refusal("not-text", "the file is binary, or is not UTF-8, UTF-16 or Windows-1252 text") from None
-
-
-def _unless_binary(text: str) -> str:
-    if "\0" in text[:4096]:
-        raise refusal("not-text", "the file is binary")
-    return text
 
 
 def parse(source: str | bytes) -> Any:
@@ -84,7 +52,7 @@ def split(data: bytes) -> list[bytes]:
     JSON Lines are split without being decoded or parsed, so that a bad line spoils only itself.
     """
     try:
-        _check_size(len(data))
+        check_size(len(data))
         # UTF-16 and UTF-32 have zero bytes, and cannot be cut at the byte of a line feed.
         narrow = decode_text(data).encode() if b"\0" in data[:4096] else data.removeprefix(codecs.BOM_UTF8)
         lines = [line for line in narrow.split(b"\n") if line.strip() and not line.startswith(b"```")]
@@ -104,7 +72,7 @@ def _are_json_lines(lines: list[bytes]) -> bool:
 
 
 def _documents(source: str | bytes) -> list[Any]:
-    _check_size(len(source))
+    check_size(len(source))
     data = source.encode(errors="replace") if isinstance(source, str) else bytes(source)
     try:
         document = _strict(data)
@@ -225,8 +193,3 @@ def _explain(error: json.JSONDecodeError) -> StoryworldError:
 
 def _too_deep() -> StoryworldError:
     return refusal("too-deep", f"the JSON is nested more than {MAX_DEPTH} levels deep")
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise refusal("too-large", f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB")

@@ -16,9 +16,9 @@ from narrative_assets.settings import Rubric
 from narrative_assets.store.lookup import document_of, find_world, is_world_id
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore, default_settings
-from narrative_assets.storyworld.decoding import read_file
 from narrative_assets.storyworld.model import World, world_id
 from narrative_assets.storyworld.scripts import BOUND, Cell, plain_text
+from narrative_assets.storyworld.text_files import read_file
 from narrative_assets.transitions.trace import trace
 from narrative_assets.viewer import graph
 from narrative_assets.viewer.charts import line, lines_svg

@@ -115,7 +115,8 @@ def test_the_inbox_takes_settled_files_and_offers_them_again_after_a_failure(hom
         with dg.build_sensor_context(
             instance, definitions=defs, resources={"store": defs.resources["store"]}
         ) as context:
-            return defs.resolve_sensor_def("inbox")(context)
+            result = defs.resolve_sensor_def("inbox").evaluate_tick(context)
+        return next(iter(result.run_requests), None) or dg.SkipReason(result.skip_message)
 
     def ran(request, status):
         instance.add_run(

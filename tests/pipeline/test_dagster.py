@@ -65,7 +65,9 @@ def test_the_schedule_asks_for_the_next_missing_batch(copied):
     def tick(instance):
         defs = build_definitions(copied.home)
         daily_batches = defs.resolve_schedule_def("daily_batches")
-        with dg.build_schedule_context(instance, repository_def=defs.get_repository_def()) as context:
+        with dg.build_schedule_context(
+            instance, repository_def=defs.get_repository_def(), resources=defs.resources
+        ) as context:
             return [request.partition_key for request in daily_batches.evaluate_tick(context).run_requests]
 
     with instance_of(copied) as instance:

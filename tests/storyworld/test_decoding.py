@@ -7,8 +7,8 @@ import pytest
 
 import narrative_assets as na
 from narrative_assets.sources import read_sources
-from narrative_assets.storyworld.decoding import decode_text
 from narrative_assets.storyworld.model import world_id
+from narrative_assets.storyworld.text_files import decode_text
 from tests import stories as s
 
 STRAY = Path(__file__).parents[1] / "data" / "one-stray-line.jsonl"

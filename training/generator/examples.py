@@ -101,7 +101,7 @@ def _of_corpus(run: GeneratorRun) -> Iterator[Messages]:
         f" AND encounters BETWEEN {sizes.min_encounters} AND {sizes.max_encounters}"
     )
     selection = Selection("train", f"config_id IN ({fitting}) AND ({where}\n)", ("text",))
-    for piece in chats.sft().pieces(run.store, selection, silently):
+    for piece in chats.sft().chunks(run.store, selection, silently):
         yield from piece.rows["messages"].to_list()
 
 

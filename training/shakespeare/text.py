@@ -15,8 +15,8 @@ from narrative_assets.parallel import silently
 from narrative_assets.reading import load
 from narrative_assets.store.schema.worlds import DOCUMENTS
 from narrative_assets.store.table_store import TableStore
-from narrative_assets.storyworld.decoding import decode_text, read_file
 from narrative_assets.storyworld.diagnostics import StoryworldError
+from narrative_assets.storyworld.text_files import decode_text, read_file
 
 TEXT_FILE = "text.txt"
 UNKNOWN = "\ufffd"

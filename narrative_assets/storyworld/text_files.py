@@ -1,0 +1,47 @@
+"""Reads files as people save them. This is the one place where bytes become text."""
+
+import codecs
+import json
+from pathlib import Path
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.storyworld.diagnostics import refusal
+
+MAX_BYTES = 128 * 2**20
+
+
+def read_file(path: Path) -> bytes:
+    """Read a file's bytes. Raises NarrativeError if it is unreadable or too large."""
+    try:
+        check_size(path.stat().st_size)
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise NarrativeError(f"Cannot read {shown_path(path)}: {getattr(error, 'strerror', error)}.") from None
+
+
+def decode_text(data: bytes) -> str:
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, without a last character that was cut short."""
+    import chardet  # Late, since it is slow to import and clean JSON is parsed without it.
+
+    utf = json.detect_encoding(data)
+    # chardet names no encoding for a text that begins as a binary format does, as "OTTO" and "BMW" do.
+    found = chardet.detect(
+        data, max_bytes=MAX_BYTES, include_encodings=(utf, "ascii", "cp1252"), empty_input_encoding=utf
+    )
+    try:
+        return _unless_binary(codecs.getincrementaldecoder(found["encoding"] or utf)().decode(data, final=False))
+    except UnicodeError:
+        raise refusal("not-text", "the file is binary, or is not UTF-8, UTF-16 or Windows-1252 text") from None
+
+
+def _unless_binary(text: str) -> str:
+    if "\0" in text[:4096]:
+        raise refusal("not-text", "the file is binary")
+    return text
+
+
+def check_size(size: int) -> None:
+    """Refuse a file that is too large to read."""
+    if size > MAX_BYTES:
+        raise refusal("too-large", f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB")
