@@ -4,14 +4,13 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
-from narrative_assets.storyworld.text_files import check_size, decode_text
+from narrative_assets.storyworld.text_files import check_size, decode_text, unless_binary
 
 MAX_DEPTH = 200
 
@@ -30,12 +29,6 @@ _MOST_FRAGMENTS = 20_000
 _MOST_BROKEN_FRAGMENTS = 100
 # Broken JSON that is longer than this is the answer itself, not a remark about it.
 _LONGEST_REMARK = 500
-
-
-def shown_path(path: Path) -> str:
-    """Format a path for a message: on one line, and without its middle if it is very long."""
-    name = re.sub(r"[\x00-\x1f\x85\u2028\u2029]+", " ", str(path))
-    return name if len(name) <= 200 else f"{name[:80]}…{name[-80:]}"
 
 
 def parse(source: str | bytes) -> Any:
@@ -78,7 +71,7 @@ def _documents(source: str | bytes) -> list[Any]:
         document = _strict(data)
     except (msgspec.MsgspecError, UnicodeDecodeError):
         text = data.decode().removeprefix("\ufeff") if isinstance(source, str) else decode_text(data)
-        return _search(_unless_binary(text))
+        return _search(unless_binary(text))
     return _worlds_in(document) or [document]
 
 

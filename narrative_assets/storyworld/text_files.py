@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from pathlib import Path
 
 from narrative_assets.errors import NarrativeError
@@ -30,12 +31,13 @@ def decode_text(data: bytes) -> str:
         data, max_bytes=MAX_BYTES, include_encodings=(utf, "ascii", "cp1252"), empty_input_encoding=utf
     )
     try:
-        return _unless_binary(codecs.getincrementaldecoder(found["encoding"] or utf)().decode(data, final=False))
+        return unless_binary(codecs.getincrementaldecoder(found["encoding"] or utf)().decode(data, final=False))
     except UnicodeError:
         raise refusal("not-text", "the file is binary, or is not UTF-8, UTF-16 or Windows-1252 text") from None
 
 
-def _unless_binary(text: str) -> str:
+def unless_binary(text: str) -> str:
+    """Give the text back, or refuse it if it has null characters."""
     if "\0" in text[:4096]:
         raise refusal("not-text", "the file is binary")
     return text
@@ -45,3 +47,9 @@ def check_size(size: int) -> None:
     """Refuse a file that is too large to read."""
     if size > MAX_BYTES:
         raise refusal("too-large", f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB")
+
+
+def shown_path(path: Path) -> str:
+    """Format a path for a message: on one line, and without its middle if it is very long."""
+    name = re.sub(r"[\x00-\x1f\x85\u2028\u2029]+", " ", str(path))
+    return name if len(name) <= 200 else f"{name[:80]}…{name[-80:]}"

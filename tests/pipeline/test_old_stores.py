@@ -37,7 +37,7 @@ def test_a_version_1_store_with_paid_replies_asks_for_nothing_again(home, monkey
     async def refuse(*_):
         raise AssertionError("a reply was asked for again")
 
-    monkeypatch.setattr(OpenAIBackend, "answer", refuse)
+    monkeypatch.setattr(OpenAIBackend, "complete", refuse)
     shutil.unpack_archive(s.DATA / "store-v1-paid.zip", home)
     store = na.Store.open(home)
     before = [store.sql(f"FROM {table}").rows() for table in ("generations", "requests")]

@@ -5,8 +5,8 @@ import pytest
 
 import narrative_assets as na
 from narrative_assets.sources import find_files, read_sources
-from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.model import world_id
+from narrative_assets.storyworld.text_files import MAX_BYTES
 from tests import stories as s
 
 
@@ -107,7 +107,7 @@ def test_brackets_in_prose_are_not_nesting():
 
 def test_the_size_limit_is_checked_before_reading(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
-        file.truncate(decoding.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(na.StoryworldError, match="128 MiB"):
         na.load(tmp_path / "huge.json")
 
