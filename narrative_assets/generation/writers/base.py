@@ -1,20 +1,27 @@
 """What a writer is, what it is given, and what it gives back."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import Config, brief_of
+from narrative_assets.llm.types import Messages
 from narrative_assets.parallel import Progress
 from narrative_assets.quality.verdict import Verdict, judge
 from narrative_assets.settings import Rubric
+from narrative_assets.storyworld.decoding import decode_text
 from narrative_assets.storyworld.model import content_id
 
 EVALUATION = "eval"
+
+# A draft or a storyworld, as text or as parsed JSON.
+Reply: TypeAlias = str | bytes | Mapping[str, Any]
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -44,21 +51,62 @@ class Task:
     rollout: int = 0
     earlier: Sequence[Attempt] = ()
 
-    def answer(self, reply: str | Mapping[str, Any], **columns: Any) -> Attempt:
-        """Answer with a draft or a storyworld, as text or as parsed JSON. `columns` are further fields of Attempt."""
-        text = reply if isinstance(reply, str) else msgspec.json.encode(reply).decode()
-        return self._attempt(reply=text.encode(errors="replace").decode(), **columns)
+    def answer(self, reply: Reply | None, *, prompt: str | Messages | None = None, **columns: Any) -> Attempt:
+        """Answer with a draft or a storyworld. None, which model clients give for no text, counts as `fail`.
 
-    def fail(self, error: str) -> Attempt:
+        `prompt` is the user's message or all the chat messages, and `columns` are further fields of Attempt.
+        """
+        if prompt is not None:
+            messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+            columns["prompt"] = _text(_checked(messages, Messages, "prompt"))
+        if reply is None:
+            return self._attempt(**columns | {"status": "failed", "error": "the reply was None"})
+        return self._attempt(reply=_reply_text(reply), **columns)
+
+    def fail(self, error: str | BaseException) -> Attempt:
         """Record that there is no answer this time. The next run offers the task again."""
-        return self._attempt(status="failed", error=error)
+        return self._attempt(status="failed", error=_text(error if isinstance(error, str) else repr(error)))
 
     def seed(self, *parts: object) -> int:
         """Derive a random seed that is the same whenever this task is written."""
         return int(content_id(repr((self.config.config_id, self.rollout, *parts)).encode()), 16) % 2**31
 
     def _attempt(self, **columns: Any) -> Attempt:
-        return msgspec.convert({"config_id": self.config.config_id, "rollout": self.rollout, **columns}, Attempt)
+        if unknown := columns.keys() - set(Attempt.__struct_fields__):
+            raise NarrativeError(
+                f"task.answer has no {min(unknown)}. It takes prompt, prompt_tokens, completion_tokens and cost."
+            )
+        fields = {"config_id": self.config.config_id, "rollout": self.rollout, **columns}
+        attempt: Attempt = _checked(fields, Attempt, "value")
+        return attempt
+
+
+def _reply_text(reply: Reply) -> str:
+    if isinstance(reply, bytes):
+        return decode_text(reply)
+    return _text(reply if isinstance(reply, str) else _checked(reply, dict, "reply"))
+
+
+def _text(value: object) -> str:
+    """Give text, or else JSON, that Parquet can hold: without the half of a surrogate pair that a model may emit."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="replace").decode()
+
+
+def _checked(value: object, kind: Any, what: str) -> Any:
+    """Convert a writer's value to plain Python of this type."""
+    try:
+        return msgspec.convert(msgspec.to_builtins(value, enc_hook=_plain), kind, strict=False)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise NarrativeError(f"The writer gave a bad {what}: {str(error).replace('`$.', '`')}.") from None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"{type(value).__name__} is no text, number, list or dictionary")
 
 
 @dataclass(frozen=True)
@@ -70,9 +118,9 @@ class WriterContext:
     rubric: Rubric
     progress: Progress
 
-    def judge(self, task: Task, reply: str) -> Verdict:
+    def judge(self, task: Task, reply: Reply | None) -> Verdict:
         """Give the verdict that the store will give, so that a writer can mend a draft before it answers."""
-        return judge(reply, brief_of(task.config), self.rubric)
+        return judge(None if reply is None else _reply_text(reply), brief_of(task.config), self.rubric)
 
 
 @runtime_checkable

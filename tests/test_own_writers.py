@@ -1,0 +1,44 @@
+"""Writers as users really write them."""
+
+import json
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+import narrative_assets as na
+from narrative_assets.generation.writers.model import PROBE
+from narrative_assets.parallel import silently
+from tests import stories as s
+
+TASK = na.Task(PROBE)
+
+
+@pytest.mark.parametrize("form", [dict, json.dumps, lambda story: json.dumps(story).encode()])
+def test_a_reply_is_stored_and_judged_alike_in_every_form(form):
+    story, context = s.cistern(), na.WriterContext("0000", 0, na.Rubric(), silently)
+    assert json.loads(TASK.answer(form(story)).reply) == story
+    assert context.judge(TASK, form(story)).reward == context.judge(TASK, json.dumps(story)).reward > 3
+
+
+def test_an_answer_takes_what_model_clients_give():
+    attempt = TASK.answer({"n": np.float64(0.5), "cut": "\ud83d"}, cost=np.float64(0.25), prompt_tokens=np.int64(3))
+    assert (json.loads(attempt.reply), attempt.cost, attempt.prompt_tokens) == ({"n": 0.5, "cut": "?"}, 0.25, 3)
+    assert TASK.answer("{}", cost=Decimal("0.25")).cost == 0.25
+    empty = TASK.answer(None, cost=0.25)
+    assert (empty.status, empty.reply, empty.cost) == ("failed", None, 0.25)
+    assert TASK.fail(TimeoutError("no line")).error == "TimeoutError('no line')"
+
+
+def test_a_prompt_is_stored_as_the_chat_messages_that_an_export_reads():
+    messages = [{"role": "user", "content": "Write."}]
+    assert [json.loads(TASK.answer("{}", prompt=each).prompt) for each in ("Write.", messages)] == [messages] * 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "columns", "words"),
+    [(object(), {}, "bad reply: object"), ("{}", {"costs": 1}, "no costs"), ("{}", {"cost": "dear"}, "`cost`")],
+)
+def test_a_bad_answer_is_named(reply, columns, words):
+    with pytest.raises(na.NarrativeError, match=words):
+        TASK.answer(reply, **columns)
