@@ -42,3 +42,37 @@ def test_a_prompt_is_stored_as_the_chat_messages_that_an_export_reads():
 def test_a_bad_answer_is_named(reply, columns, words):
     with pytest.raises(na.NarrativeError, match=words):
         TASK.answer(reply, **columns)
+
+
+class Mine:
+    name, fingerprint = "mine", "1"
+
+    def __init__(self, write):
+        self.write = write
+
+    def __len__(self):
+        """An object that counts something may be false, and is a writer all the same."""
+        return 0
+
+
+@pytest.fixture
+def store(home):
+    return na.Store.create(home, progress=False)
+
+
+async def _asynchronous(tasks, context):
+    yield tasks[0].answer("{}")
+
+
+@pytest.mark.parametrize(
+    ("write", "words"),
+    [
+        (lambda tasks, context: None, "must yield"),
+        (lambda tasks, context: tasks[0].answer("{}"), "must yield"),
+        (_asynchronous, "not async"),
+        (lambda tasks, context: [], "gave no answer"),
+    ],
+)
+def test_a_writer_that_yields_nothing_is_told_so(store, write, words):
+    with pytest.raises(na.NarrativeError, match=words):
+        store.build(1, writer=Mine(write))

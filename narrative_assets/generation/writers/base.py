@@ -171,10 +171,18 @@ def attempts_of(writer: Writer, tasks: Sequence[Task], context: WriterContext) -
         reports_itself = True
         context.progress(done, total)
 
-    for attempt in writer.write(tasks, replace(context, progress=report)):
+    misuse = f"The writer {writer.name} must yield task.answer(...) or task.fail(...), from a method that is not async."
+    attempts: object = writer.write(tasks, replace(context, progress=report))
+    if not isinstance(attempts, Iterable):
+        raise NarrativeError(misuse)
+    for attempt in attempts:
         if not isinstance(attempt, Attempt) or (attempt.config_id, attempt.rollout) not in asked:
-            raise NarrativeError(f"The writer {writer.name} must yield task.answer(...) or task.fail(...).")
+            raise NarrativeError(misuse)
         yield attempt
         answered.add((attempt.config_id, attempt.rollout))
         if not reports_itself:
             context.progress(len(answered), len(tasks))
+    # Only a Reviser may find that it has nothing to add.
+    if not isinstance(writer, Reviser):
+        unanswered = (task for task in tasks if (task.config.config_id, task.rollout) not in answered)
+        yield from (task.fail("the writer gave no answer") for task in unanswered)

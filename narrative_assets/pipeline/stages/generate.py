@@ -63,7 +63,7 @@ def generate(
         raise NarrativeError(f"`worlds` must be 0 or more, not {count}.")
     if count == 0:
         return 0
-    writer = make_writer(store, writer or {})
+    writer = make_writer(store, {} if writer is None else writer)
     with store.lock(f"generations-{batch}"):
         tasks = open_tasks(store, batch, stored_configs(store, batch)[:count], writer)
         context = WriterContext(batch, store.settings.seed, store.settings.rubric, progress)
