@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import narrative_assets as na
+from narrative_assets.evaluation.rollouts import evaluate
 from narrative_assets.generation.writers.model import PROBE
 from narrative_assets.parallel import silently
+from narrative_assets.store.table_store import TableStore
 from tests import stories as s
 
 TASK = na.Task(PROBE)
@@ -76,3 +78,24 @@ async def _asynchronous(tasks, context):
 def test_a_writer_that_yields_nothing_is_told_so(store, write, words):
     with pytest.raises(na.NarrativeError, match=words):
         store.build(1, writer=Mine(write))
+
+
+def test_an_evaluation_keeps_each_answer_and_asks_for_none_twice(store):
+    tables, asked = TableStore.open(store.path), []
+
+    def write(tasks, context):
+        for task in tasks:
+            asked.append((task.config.config_id % 10, task.rollout))
+            if len(asked) == 3:
+                raise OSError("the line went dead")
+            yield task.answer(s.cistern(), cost=0.25)
+
+    writer = Mine(write)
+    with pytest.raises(OSError, match="went dead"):
+        evaluate(tables, writer, 2, 2)
+    assert evaluate(tables, writer, 2, 2) == evaluate(tables, writer, 2, 2)
+    assert asked == [(0, 0), (0, 1), (1, 0), (1, 0), (1, 1)]
+    assert store.sql("SELECT count(reward), sum(cost) FROM evaluations").rows() == [(4, 1.0)]
+    writer.fingerprint = "2"
+    evaluate(tables, writer, 1, 1)
+    assert asked[5:] == [(0, 0)]
