@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import duckdb
+import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
@@ -28,6 +29,7 @@ from narrative_assets.sources import find_files
 from narrative_assets.store.lookup import documents_of, stored_world
 from narrative_assets.store.queries import queries, sql_error
 from narrative_assets.store.table_store import TableStore
+from narrative_assets.storyworld.diagnostics import quoted
 from narrative_assets.storyworld.model import World
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -42,6 +44,8 @@ class Store:
     """
 
     def __init__(self, path: StrPath | None = None, *, rubric: Rubric | None = None, progress: bool = True) -> None:
+        if not isinstance(rubric, Rubric | None):
+            raise NarrativeError(f"`rubric` must be an na.Rubric, not {type(rubric).__name__}.")
         self.path = TableStore.open(_folder(path)).root
         self._rubric, self._display = rubric, ProgressDisplay(progress)
 
@@ -64,9 +68,8 @@ class Store:
         progress: bool = True,
     ) -> "Store":
         """Make a store, or open the one that is there. `seed` and `batch_size` are fixed once it has a config."""
-        return cls(
-            TableStore.create(_folder(path), seed=seed, batch_size=batch_size).root, rubric=rubric, progress=progress
-        )
+        made = TableStore.create(_folder(path), seed=_plain(seed), batch_size=_plain(batch_size))
+        return cls(made.root, rubric=rubric, progress=progress)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -84,14 +87,14 @@ class Store:
         With `accepted`, go on until that many worlds pass; `worlds` then limits the configs. `writer` is a name or a
         Writer, and `settings` override `[writer]` in narrative.toml, as in `model="m", max_cost=5`.
         """
-        store = self._tables()
+        store, worlds, accepted = self._tables(), _plain(worlds), _plain(accepted)
         most = config_limit(store, worlds, accepted)
         build(store, self._runner(store), make_writer(store, _choice(writer, settings)), most, accepted)
 
     def estimate(self, worlds: int | None = None, *, writer: str | Writer | None = None, **settings: Any) -> Estimate:
         """Estimate the requests, tokens, cost and storage that `build` would use, and change nothing."""
         store = self._tables()
-        return estimate(store, _choice(writer, settings), config_limit(store, worlds, None))
+        return estimate(store, _choice(writer, settings), config_limit(store, _plain(worlds), None))
 
     def add(self, paths: StrPath | Iterable[StrPath]) -> None:
         """Import storyworlds, drafts, JSON Lines files and folders. What cannot be played is kept with the reason."""
@@ -112,6 +115,8 @@ class Store:
 
     def world(self, world_id: str) -> World:
         """Load the playable world that has this id, or the only one whose id starts so."""
+        if not isinstance(world_id, str) or not world_id:
+            raise NarrativeError(f"A world's id is a string such as '3f2a9c', not {quoted(world_id)}.")
         return stored_world(self._tables(), world_id)
 
     def worlds(self, where: str | None = None) -> Iterator[World]:
@@ -187,4 +192,11 @@ def _choice(writer: str | Writer | None, settings: dict[str, Any]) -> WriterChoi
         # As with the flag, a path is relative to the working folder and not to the store.
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         settings["inject"] = [str(Path(path).expanduser().resolve()) for path in listed]
-    return {"name": writer} | settings
+    return {"name": writer} | {key: _plain(value) for key, value in settings.items()}
+
+
+def _plain(value: Any) -> Any:
+    """Turn a path into a string, and a NumPy number into Python's, as settings hold them."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value

@@ -3,6 +3,7 @@
 import json
 
 import dagster as dg
+import numpy as np
 import polars as pl
 import pytest
 
@@ -60,6 +61,9 @@ def test_a_store_is_queried_walked_searched_and_exported(built, tmp_path):
         (lambda store: store.sql("SELECT nonsense FROM worlds"), "nonsense"),
         (lambda store: store.worlds(where="nonsense"), "nonsense"),
         (lambda store: store.world("0123456789abcdef"), "no world"),
+        (lambda store: store.world(3), "is a string"),
+        (lambda store: store.world(pl.Series(["0123456789abcdef"])), "is a string"),
+        (lambda store: na.Store.open(store.path, rubric={"threshold": 3}), "na.Rubric"),
         (lambda store: store.build(worlds="20"), "whole number"),
         (lambda store: store.build(accepted=0), "whole number"),
         (lambda store: store.build(1, writer="nobody"), "procedural, openai"),
@@ -75,6 +79,13 @@ def test_a_store_is_queried_walked_searched_and_exported(built, tmp_path):
 def test_a_mistake_is_named(built, call, words):
     with pytest.raises(na.NarrativeError, match=words):
         call(na.Store.open(built.home))
+
+
+def test_numpy_numbers_and_paths_serve_as_settings(home):
+    store = na.Store.create(home, seed=np.int64(7), progress=False)
+    store.build(np.int64(2), accepted=np.int64(1))
+    model = {"model": home / "m", "base_url": "http://127.0.0.1:9/v1", "temperature": np.float64(0.5)}
+    assert (store.sql("FROM corpus").height, store.estimate(np.int64(1), writer="openai", **model).configs) == (1, 1)
 
 
 def test_files_are_added_and_building_goes_on_until_enough_pass(store, samples):
