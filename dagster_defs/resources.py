@@ -70,6 +70,6 @@ def resource_definitions(names: Namespace) -> dg.Definitions:
         STORE: StoreResource(home=str(names.home)),
         HANDOVER: dg.ResourceDefinition(lambda: defaultdict(list), description="Rows made for later steps."),
         DISPLAY: dg.ResourceDefinition.none_resource("The command puts its progress bars here."),
-        IO_MANAGER: dg.fs_io_manager,
+        IO_MANAGER: dg.FilesystemIOManager(),
     }
     return dg.Definitions(resources={names.name(key): resource for key, resource in resources.items()})

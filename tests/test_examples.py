@@ -46,7 +46,7 @@ def test_the_command_uses_an_installed_writer_score_and_gate(narrative, plugin_p
     narrative.home.mkdir()
     (narrative.home / "narrative.toml").write_text(blocks(DOCS / "extending.md", "toml")[0])
     assert "ferry" in narrative("run", "--worlds", 2, status=2).stderr
-    narrative("run", "--worlds", 2, env=plugin_path)
+    assert "SupersessionWarning" not in narrative("run", "--worlds", 2, env=plugin_path).stderr
     assert narrative.rows("SELECT DISTINCT writer, reply LIKE '%Ilse%' FROM generations") == [("ferry", True)]
     assert narrative.rows("SELECT score, round(value, 3), weight FROM custom_scores") == [("dialogue", 0.143, 0.5)] * 2
 
