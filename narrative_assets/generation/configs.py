@@ -136,7 +136,8 @@ def stored_configs(store: TableStore, batch: str) -> list[Config]:
 
 def brief_of(config: Config) -> Brief:
     """Give what the judge measures an answer to this config against."""
-    return Brief(config.characters, config.encounters, config.spools, config.endings, config.themes)
+    sizes = (config.characters, config.encounters, config.spools, config.endings)
+    return Brief(*sizes, config.themes, config.setting, config.axes)
 
 
 _ROUNDS = 6

@@ -11,3 +11,5 @@ class Brief(Struct, frozen=True):
     spools: int = 2
     endings: int = 0
     themes: tuple[str, ...] = ()
+    setting: str = ""
+    axes: tuple[str, ...] = ()
