@@ -11,6 +11,7 @@ from dagster_defs.automation import automation_definitions
 from dagster_defs.evaluation import evaluation_definitions
 from dagster_defs.namespace import Namespace
 from dagster_defs.resources import resource_definitions
+from dagster_defs.reviews import review_definitions
 from dagster_defs.trainers import training_definitions
 
 
@@ -23,7 +24,13 @@ def build_definitions(
     sensor, schedule and resource. The project's executor and default IO manager stay its own.
     """
     names = Namespace.of(home, key_prefix)
-    parts = (corpus_definitions, evaluation_definitions, training_definitions, automation_definitions)
+    parts = (
+        corpus_definitions,
+        evaluation_definitions,
+        review_definitions,
+        training_definitions,
+        automation_definitions,
+    )
     return dg.Definitions.merge(resource_definitions(names), *(part(names) for part in parts))
 
 

@@ -12,6 +12,7 @@ import dagster as dg
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.graph import STAGES
 from narrative_assets.settings import Settings, read_settings
+from narrative_assets.store.schema.reviews import REVIEWS
 from narrative_assets.store.table_store import SETTINGS_FILE, default_home
 from training.trainers import TRAINERS
 
@@ -55,6 +56,6 @@ class Namespace:
 
     def owns(self, run: dg.DagsterRun) -> bool:
         """Say whether a run is of one of these jobs, or of a selection of these assets alone."""
-        assets = (*(stage.name for stage in STAGES), *(trainer.asset for trainer in TRAINERS.values()))
+        assets = (*(stage.name for stage in STAGES), *(trainer.asset for trainer in TRAINERS.values()), REVIEWS.name)
         only_ours = bool(run.asset_selection) and set(map(self.key, assets)).issuperset(run.asset_selection or ())
         return only_ours or run.tags.get(_OWNER_TAG) == self.name("narrative")

@@ -12,8 +12,9 @@ import polars as pl
 from msgspec.structs import replace
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.evaluation.review import review
 from narrative_assets.export.exporting import Exported, export, kind_named
-from narrative_assets.export.selection import CANDIDATES, Duplicates, Selection
+from narrative_assets.export.selection import Duplicates, Selection
 from narrative_assets.generation.writers.base import Writer
 from narrative_assets.generation.writers.registry import WriterChoice, make_writer
 from narrative_assets.phase.query import Hit
@@ -26,7 +27,7 @@ from narrative_assets.reading import load
 from narrative_assets.settings import Rubric
 from narrative_assets.sources import find_files
 from narrative_assets.store.lookup import documents_of, stored_world
-from narrative_assets.store.queries import queries, sql_error
+from narrative_assets.store.queries import CANDIDATES, queries, sql_error
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import World
 
@@ -143,6 +144,14 @@ class Store:
             return export(
                 self._tables(), kind_named(kind, mode, sent_prompts), Path(folder), selection, format, progress
             )
+
+    def review(self, worlds: int | None = None, *, writer: str | None = None, **settings: Any) -> pl.DataFrame:
+        """Have a chat model score sampled plays, and return their rows of `reviews`. A stored reply is used again.
+
+        `writer` is "openai" or "local", and `settings` override `[review]`, as in `model="m", plays=1, where="true"`.
+        """
+        with self._display.step("reviews") as progress:
+            return review(self._tables(), {"worlds": worlds, "name": writer} | settings, progress)
 
     def search(self, **query: Any) -> list[Hit]:
         """Find worlds by how they play, by an arc, by a transition or by text. It takes the keywords of `na.search`."""

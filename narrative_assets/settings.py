@@ -197,6 +197,30 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     target_worlds: Annotated[int, Meta(ge=0)] = 0  # 0: until every batch is full
 
 
+class ReviewSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[review]` table. docs/review.md describes each key. One that is None has its value in `[writer]`."""
+
+    worlds: Annotated[_Positive, Meta(description="How many worlds are reviewed.")] = 20
+    plays: Annotated[int, Meta(ge=1, le=100, description="How many plays of each.")] = 2
+    where: Annotated[str, Meta(description="A condition in SQL that the worlds must meet.")] = "accepted"
+    max_characters: Annotated[int, Meta(ge=1000, le=10**7, description="A longer play is shortened.")] = 6000
+    temperature: Annotated[float, Meta(ge=0, le=2)] = 0.0
+    max_tokens: Annotated[_Positive, Meta(description="The limit on a review.")] = 1000
+    structured: bool = True
+    name: Annotated[str | None, Meta(description="`openai` or `local`.")] = None
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: int | None = None
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    retries: int | None = None
+    timeout: float | None = None
+    batch_api: bool | None = None
+    max_cost: float | None = None
+    extra_body: dict[str, Any] | None = None
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     """The whole of narrative.toml. `seed`, `batch_size` and `configs` are fixed once the store holds a config."""
 
@@ -209,6 +233,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     writer: WriterSettings = WriterSettings()
     rubric: Rubric = Rubric()
     schedule: ScheduleSettings = ScheduleSettings()
+    review: ReviewSettings = ReviewSettings()
 
     def batch_names(self) -> list[str]:
         """List the partitions that configs fill."""

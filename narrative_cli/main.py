@@ -8,7 +8,21 @@ import typer
 
 import narrative_assets as na
 from narrative_assets.errors import NarrativeError
-from narrative_cli import agent, corpus, evaluate, export, play, run, search, shakespeare, show, status, train, world
+from narrative_cli import (
+    agent,
+    corpus,
+    evaluate,
+    export,
+    play,
+    review,
+    run,
+    search,
+    shakespeare,
+    show,
+    status,
+    train,
+    world,
+)
 from narrative_cli.terminal import note, say
 
 app = typer.Typer(
@@ -17,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, status, corpus, world, play, show, search, evaluate, export, train, shakespeare, agent):
+for module in (run, status, corpus, world, play, show, search, evaluate, review, export, train, shakespeare, agent):
     app.add_typer(module.app)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.parallel import Progress
-from narrative_assets.store.queries import sql_error
+from narrative_assets.store.queries import CANDIDATES, sql_error
 from narrative_assets.store.table_store import TableStore
 
 Duplicates: TypeAlias = Literal["text", "structure"]
@@ -24,13 +24,6 @@ _SCHEMA = pl.Schema(
     | dict.fromkeys(("title", *AUTHOR), pl.String)
     | {"reward": pl.Float64}
 )
-CANDIDATES = """
-SELECT worlds.*, splits.* EXCLUDE (batch, world_id), generations.mode, setting, themes, axes, structure, tone
-FROM worlds
-LEFT JOIN splits USING (batch, world_id)
-JOIN generations USING (batch, generation_id)
-LEFT JOIN configs ON configs.batch = worlds.batch AND configs.config_id = worlds.config_id
-"""
 
 
 @dataclass(frozen=True)

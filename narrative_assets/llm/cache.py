@@ -23,7 +23,7 @@ class CachedReply(Struct, frozen=True):
     request_id: str
     max_tokens: int
     generation_id: str
-    config_id: int
+    config_id: int | None
     model: str
     passage: str | None
     status: str

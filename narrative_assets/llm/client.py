@@ -43,7 +43,7 @@ class RequestTag(NamedTuple):
     """What a request is for. `failed_before` is true if the config's last attempt, in an earlier run, got no answer."""
 
     generation_id: str
-    config_id: int
+    config_id: int | None
     failed_before: bool
     passage: str | None = None
 
@@ -52,6 +52,11 @@ def model_fingerprint(writer: WriterSettings) -> str:
     """Hash all that shapes a reply and is not in its request."""
     model = fingerprint(writer.model) if writer.name == "local" else [base_url(writer), writer.model]
     return content_id(msgspec.json.encode([writer.name, model, writer.temperature, writer.extra_body], order="sorted"))
+
+
+def request_id_of(model_hash: str, request: Request) -> str:
+    """Give the key of a request's reply in the cache."""
+    return content_id(msgspec.json.encode([model_hash, request.messages, request.schema, request.seed], order="sorted"))
 
 
 def _open_backends(writer: WriterSettings, cache: ReplyCache, model_hash: str) -> list[Backend]:
@@ -85,8 +90,7 @@ class LLMClient:
 
     async def ask(self, request: Request, tag: RequestTag) -> CachedReply:
         """Return the cached reply to a request, or get one and cache it. Raises RequestFailed or FatalError."""
-        key = [self._fingerprint, request.messages, request.schema, request.seed]
-        request_id = content_id(msgspec.json.encode(key, order="sorted"))
+        request_id = request_id_of(self._fingerprint, request)
         while (entry := self.cache.find(request_id, request.max_tokens)) is None:
             # A request keeps its slot while it waits to try again, so that a server in trouble gets less work.
             async with self._slots:

@@ -15,6 +15,7 @@ from narrative_assets.store.catalog import damaged_catalog_files
 from narrative_assets.store.schema import TABLES
 from narrative_assets.store.schema.corpus import WHOLE
 from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS, REQUESTS
+from narrative_assets.store.schema.reviews import REVIEWS
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
 
@@ -93,6 +94,9 @@ def _other_problems(store: TableStore) -> Iterator[Problem]:
     for table, part in ((each, part) for each in TABLES if each not in staged for part in store.parts(each)):
         if table in EMBEDDINGS.tables:
             yield from _problems(EMBEDDINGS.damaged(store, part))
+        elif table == REVIEWS:
+            remedy = ", and run the same `narrative review`, which makes it again from the stored replies."
+            yield from _problems(store.damaged(part, table), _RESTORE + remedy)
         else:
             loss = (
                 ". The worlds stay, but the record of spending is lost."

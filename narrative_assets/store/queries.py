@@ -5,6 +5,17 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the folder inside the package; a checkout has it beside it.
 SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
+# Every world, with the columns that a user's `where` may name. A review score is the mean over the models.
+CANDIDATES = """
+SELECT worlds.*, splits.* EXCLUDE (batch, world_id), generations.mode, setting, themes, axes, structure, tone,
+    reviewed.* EXCLUDE (world_id)
+FROM worlds
+LEFT JOIN splits USING (batch, world_id)
+JOIN generations USING (batch, generation_id)
+LEFT JOIN configs ON configs.batch = worlds.batch AND configs.config_id = worlds.config_id
+LEFT JOIN (SELECT world_id, avg(COLUMNS('^review_')) FROM world_reviews GROUP BY world_id) AS reviewed
+    ON reviewed.world_id = worlds.world_id
+"""
 
 
 def queries(folder: str) -> dict[str, str]:

@@ -14,13 +14,13 @@ from pathlib import Path
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def convert(target):
+def convert(target, model=MODEL):
     """conda-forge's llama.cpp has no converter, so this writes the GGUF file."""
     import gguf
     from huggingface_hub import snapshot_download
     from safetensors.torch import load_file
 
-    folder = Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    folder = Path(snapshot_download(model, allow_patterns=["*.json", "model.safetensors"]))
     config, tokenizer, chat = (
         json.loads((folder / f"{name}.json").read_text()) for name in ("config", "tokenizer", "tokenizer_config")
     )

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from narrative_assets.evaluation.review import review
 from narrative_assets.llm.backends.local import fingerprint
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.llm.types import Request, turn
@@ -36,10 +37,25 @@ def test_the_local_writer(bench):
     _is_held_to_the_draft_schema(bench, **LOCAL)
 
 
-def test_llama_server(bench, tmp_path):
-    with llama_server(tmp_path) as url:
-        _writes_an_accepted_world(bench, model=MODEL, base_url=url, concurrency=4)
-        _is_held_to_the_draft_schema(bench, model=MODEL, base_url=url)
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with llama_server(tmp_path_factory.mktemp("llama")) as address:
+        yield address
+
+
+def test_llama_server(bench, url):
+    _writes_an_accepted_world(bench, model=MODEL, base_url=url, concurrency=4)
+    _is_held_to_the_draft_schema(bench, model=MODEL, base_url=url)
+
+
+def test_a_review_through_llama_server(bench, url):
+    bench.generate(1)
+    judge_batch(bench.store, "0000")
+    flags = {"name": "openai", "model": MODEL, "base_url": url, "where": "true", "plays": 1, "max_characters": 1000}
+    first, again = (review(bench.store, flags).row(0, named=True) for _ in range(2))
+    assert (first["status"], first["model"]) == ("ok", MODEL) and 1 <= first["score"] <= 5
+    assert first["reply"] == again["reply"]
+    assert bench.rows("SELECT completion_tokens > 40 FROM requests WHERE batch = 'review'") == [(True,)]
 
 
 def _sampled(name, *requests):

@@ -215,7 +215,7 @@ class ChatDialect:
             return RetryableError(said, retry_after=_retry_after(headers), billable=status in (504, 524))
         named = [name for name in ("temperature", *_OTHER_LIMIT, *self._writer.extra_body) if name in text]
         if named and not _TOO_LONG.search(lowered):
-            return FatalError(f"{url} does not accept `{named[0]}` as it is set ({said}). Change it under [writer].")
+            return FatalError(f"{url} does not accept `{named[0]}` as it is set ({said}). Change it in narrative.toml.")
         return RequestFailed(said)
 
     def _error_message(self, text: str) -> str:

@@ -1,8 +1,10 @@
 """Every table of the store."""
 
-from narrative_assets.store.schema import corpus, dynamics, episodes, generation, phase, training, worlds
+from narrative_assets.store.schema import corpus, dynamics, episodes, generation, phase, reviews, training, worlds
 from narrative_assets.store.table import Table
 
 TABLES: tuple[Table, ...] = tuple(
-    table for module in (generation, worlds, dynamics, phase, corpus, training, episodes) for table in module.TABLES
+    table
+    for module in (generation, worlds, dynamics, phase, corpus, training, episodes, reviews)
+    for table in module.TABLES
 )

@@ -59,10 +59,10 @@ REQUESTS = Table(
     "requests",
     "One row per answer from a model: the ledger of all that was paid for. Rows are only ever added.",
     (
-        Column("batch", "VARCHAR", "The partition, or `eval`."),
+        Column("batch", "VARCHAR", "The partition, `eval` or `review`."),
         Column("request_id", "VARCHAR", "A hash of all that shapes the reply, except the limit on its length."),
         Column("max_tokens", "INTEGER", "That limit. A request is sent again only if it was cut off at a lower one."),
-        Column("generation_id", "VARCHAR", "The attempt that it was sent for."),
+        Column("generation_id", "VARCHAR", "The attempt that it was sent for, or the world that it reviews."),
         Column("config_id", "BIGINT", "The config's number."),
         Column("model", "VARCHAR", "The model that was asked."),
         Column("passage", "VARCHAR", "In `prose` mode, the id of what was to be written."),
