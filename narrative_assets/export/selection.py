@@ -28,7 +28,10 @@ _SCHEMA = pl.Schema(
 
 @dataclass(frozen=True)
 class Selection:
-    """`where` is a condition in SQL. `distinct` keeps the best world of each group of the kinds that it names."""
+    """The filters that choose which worlds are exported.
+
+    `where` is a condition in SQL. `distinct` keeps the best world of each group of the kinds that it names.
+    """
 
     split: str | None = None
     where: str | None = None
@@ -38,7 +41,7 @@ class Selection:
 def selected_worlds(
     store: TableStore, selection: Selection, progress: Progress, *, rejected_too: bool = False
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """A batch's name and a few of its worlds at a time. A world that stands in two batches comes once."""
+    """Yield the selected worlds a few at a time, with their batch's name. A world in two batches comes once."""
     with store.connect() as connection:
         try:
             connection.execute(f"CREATE TEMP TABLE chosen AS {_query(selection, rejected_too)}", [selection.split])
@@ -55,7 +58,7 @@ def selected_worlds(
 
 
 def of_worlds(worlds: pl.DataFrame, column: str = "world_id") -> pl.Expr:
-    """The condition that picks these worlds' rows from another table of their batch."""
+    """Build the condition that picks these worlds' rows from another table of their batch."""
     return pl.col(column).is_in(worlds[column].to_list())
 
 
