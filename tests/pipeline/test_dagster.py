@@ -12,6 +12,7 @@ from narrative_assets.store.table_store import TableStore
 from narrative_cli.launch import launcher
 from tests.conftest import REPOSITORY
 
+ON_REQUEST = ("training", "evaluation")
 ASSETS = {
     "configs",
     "generated_storyworlds",
@@ -39,7 +40,7 @@ def test_the_workspace_loads_without_torch_and_with_telemetry_off(built):
 
 
 def test_a_run_materializes_every_corpus_asset_with_its_metadata(built):
-    corpus = (spec for spec in build_definitions().resolve_all_asset_specs() if spec.group_name != "training")
+    corpus = (spec for spec in build_definitions().resolve_all_asset_specs() if spec.group_name not in ON_REQUEST)
     specs = {spec.key.to_user_string(): spec for spec in corpus}
     assert specs.keys() >= ASSETS
     with instance_of(built) as instance:
