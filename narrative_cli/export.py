@@ -14,22 +14,30 @@ app.add_typer(kinds, name="export", help="Write the corpus to a folder, with its
 
 
 class Format(StrEnum):
+    """The file formats of an export."""
+
     JSONL = "jsonl"
     PARQUET = "parquet"
 
 
 class Split(StrEnum):
+    """The splits of a corpus."""
+
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"
 
 
-class Likeness(StrEnum):
+class DuplicateKind(StrEnum):
+    """The kinds of duplicate that `--distinct` removes."""
+
     TEXT = "text"
     STRUCTURE = "structure"
 
 
 class Mode(StrEnum):
+    """The forms that an exported answer can take."""
+
     DRAFT = "draft"
     RAW = "raw"
 
@@ -43,7 +51,8 @@ Where = Annotated[
     str | None, typer.Option(metavar="SQL", help="Only the worlds that meet it, such as \"writer = 'openai'\".")
 ]
 Distinct = Annotated[
-    list[Likeness] | None, typer.Option(help="Only the best world of each group of duplicates. Can be given twice.")
+    list[DuplicateKind] | None,
+    typer.Option(help="Only the best world of each group of duplicates. Can be given twice."),
 ]
 Answers = Annotated[Mode, typer.Option(help="Answers are compact drafts, or whole SweepWeave files.")]
 
@@ -125,7 +134,7 @@ def _export(
     file_format: Format,
     split: Split | None,
     where: str | None,
-    distinct: list[Likeness] | None,
+    distinct: list[DuplicateKind] | None,
     **more: Any,
 ) -> None:
     from narrative_assets import Store

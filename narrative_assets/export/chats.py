@@ -9,7 +9,7 @@ import polars as pl
 
 from narrative_assets.export.attempts import judged_attempts
 from narrative_assets.export.documents import CHANGED, editor_files, replies
-from narrative_assets.export.kind import Kind, Piece
+from narrative_assets.export.kind import Chunk, Kind
 from narrative_assets.export.selection import AUTHOR, Selection, of_worlds, selected_worlds
 from narrative_assets.generation.configs import Config, stored_configs
 from narrative_assets.generation.prompts import messages_for
@@ -26,6 +26,7 @@ _SIDE = ("world_id", "reward", "accepted", *AUTHOR)
 
 
 def sft(form: Form = "draft", *, sent_prompts: bool = False) -> Kind:
+    """Define the export of supervised examples: one conversation for each accepted world."""
     prompt = "the prompt that its model was sent, or else the plain one" if sent_prompts else "its config's prompt"
     return Kind(
         "sft",
@@ -37,6 +38,7 @@ def sft(form: Form = "draft", *, sent_prompts: bool = False) -> Kind:
 
 
 def pairs(form: Form = "draft") -> Kind:
+    """Define the export of preference pairs: a chosen and a rejected attempt at one config."""
     return Kind(
         "pairs",
         "One row per preference: a config's `prompt`, the attempt at it with the highest reward as `chosen`, and one "
@@ -50,7 +52,7 @@ def pairs(form: Form = "draft") -> Kind:
 
 def _examples(
     form: Form, sent_prompts: bool, store: TableStore, selection: Selection, progress: Progress
-) -> Iterator[Piece]:
+) -> Iterator[Chunk]:
     configs_of = lru_cache(1)(partial(_configs, store))
     for batch, selected in selected_worlds(store, selection, progress):
         worlds = selected.drop_nulls("config_id")
@@ -63,11 +65,11 @@ def _examples(
             for name, attempt, number in worlds.select("world_id", "generation_id", "config_id").iter_rows()
         ]
         rows = worlds.drop("batch", "generation_id").with_columns(_column("messages", messages))
-        yield Piece(rows, worlds, remarks=remarks)
+        yield Chunk(rows, worlds, remarks=remarks)
 
 
 def _answers(store: TableStore, batch: str, worlds: pl.DataFrame, form: Form) -> tuple[dict[str, str], dict[str, int]]:
-    """The answers by `world_id`, and remarks on them."""
+    """Build the answers, by `world_id`, and count the remarks on them."""
     if form == "raw":
         files, changed = editor_files(store, batch, worlds)
         minified = {name: msgspec.json.format(data, indent=-1).decode() for name, data in files.items()}
@@ -84,7 +86,7 @@ def _sent_prompts(store: TableStore, batch: str, worlds: pl.DataFrame, form: For
     return {attempt: msgspec.json.decode(prompt) for attempt, prompt in rows.iter_rows()}
 
 
-def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progress) -> Iterator[Piece]:
+def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progress) -> Iterator[Chunk]:
     configs_of, ranked_of = lru_cache(1)(partial(_configs, store)), lru_cache(1)(partial(_ranked, store, form))
     for batch, worlds in selected_worlds(store, selection, progress, rejected_too=True):
         splits = worlds.select("config_id", "split", chosen_world_id="world_id")
@@ -100,11 +102,11 @@ def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progre
         for side in ("chosen", "rejected"):
             answers = [[turn("assistant", found[attempt].text)] for attempt in rows[f"{side}_generation_id"]]
             columns.append(_column(side, answers))
-        yield Piece(rows.drop("^.*generation_id$").with_columns(columns), attempts.unique("generation_id"))
+        yield Chunk(rows.drop("^.*generation_id$").with_columns(columns), attempts.unique("generation_id"))
 
 
 def _ranked(store: TableStore, form: Form, batch: str) -> pl.DataFrame:
-    """Each config's best attempt, beside each of its attempts that gave another world and a lower reward."""
+    """Pair each config's best attempt with each of its attempts that gave another world and a lower reward."""
     # In `prose` mode the reply is a draft too.
     attempts = judged_attempts(store, batch).filter((pl.col("mode") == "raw") == (form == "raw")).drop_nulls("reward")
     attempts = attempts.unique(("config_id", "world_id"), keep="first", maintain_order=True)
