@@ -83,7 +83,7 @@ def _asset(names: Namespace, stage: Stage, batches: dg.StaticPartitionsDefinitio
         batch = context.partition_key if stage.per_batch else WHOLE
         with running(names, context, f"batch {batch}: {stage.name}" if stage.per_batch else stage.name) as step:
             options = context.op_execution_context.op_config or {}
-            given = StageContext(step.store, batch, step.progress, options, STAGES, step.handover)
+            given = StageContext(step.store, batch, step.progress, options, STAGES, step.handover, step.note)
             done = stage.run(given)
         shown = {
             title: dg.MetadataValue.md(str(value)) if isinstance(value, Markdown) else value

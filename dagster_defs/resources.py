@@ -1,7 +1,7 @@
 """What steps are given: the store, a place for rows that one step makes for another, and somewhere to show progress."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -42,6 +42,7 @@ class Step(NamedTuple):
     store: TableStore
     progress: Progress
     handover: Handover
+    note: Callable[[str], None]
 
 
 def resource_keys(names: Namespace) -> set[str]:
@@ -61,7 +62,8 @@ def running(names: Namespace, context: StepContext, label: str) -> Iterator[Step
     display: ProgressDisplay | None = getattr(context.resources, names.name(DISPLAY))
     logged = in_parts(10, lambda done, total: context.log.info(f"{done:,} of {total:,}"))
     with display.step(label) if display else nullcontext(logged) as progress:
-        yield Step(open_store(names, context), progress, getattr(context.resources, names.name(HANDOVER)))
+        handover = getattr(context.resources, names.name(HANDOVER))
+        yield Step(open_store(names, context), progress, handover, display.note if display else context.log.info)
 
 
 def resource_definitions(names: Namespace) -> dg.Definitions:

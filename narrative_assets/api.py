@@ -101,7 +101,8 @@ class Store:
         """Import storyworlds, drafts, JSON Lines files and folders. What cannot be played is kept with the reason."""
         listed = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         find_files(listed)
-        add(self._runner(self._tables()), listed)
+        store = self._tables()
+        add(store, self._runner(store), listed)
 
     def sql(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> pl.DataFrame:
         """Run a DuckDB query, or one of the examples by its name. `parameters` fill its `?` or `$name` marks."""

@@ -15,6 +15,7 @@ from narrative_assets.storyworld.codes import CODES
 from narrative_assets.storyworld.diagnostics import StoryworldError
 from narrative_assets.storyworld.text_files import decode_text, read_file
 
+Reader = Literal["none", "embeddings"]
 Mode = Literal["draft", "prose", "raw"]
 _Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
@@ -150,34 +151,38 @@ class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     version: str = ""
 
 
+class RubricError(NarrativeError, ValueError):
+    """A rubric that cannot be used. As a ValueError, msgspec gives it its place in narrative.toml."""
+
+
 class Rubric(Struct, frozen=True, forbid_unknown_fields=True):
     """What a verdict is measured against. A world is accepted if it passes every gate and reaches `threshold`."""
 
     threshold: Annotated[float, Meta(ge=0)] = 5.0
     weights: Weights = Weights()
-    reader: Literal["none", "embeddings"] = "none"
+    reader: Reader = "none"
     scores: tuple[Score, ...] = ()
     gates: tuple[Gate, ...] = ()
 
     def __post_init__(self) -> None:
         if self.reader not in ("none", "embeddings"):
-            raise ValueError(f'the reader is "none" or "embeddings", not {self.reader!r}')
+            raise RubricError(f'the reader is "none" or "embeddings", not {self.reader!r}')
         for field, kind in (("scores", Score), ("gates", Gate)):
             force_setattr(self, field, tuple(getattr(self, field)))
             if not all(isinstance(each, kind) for each in getattr(self, field)):
-                raise ValueError(f"each of `{field}` must be a {kind.__name__}")
+                raise RubricError(f"each of `{field}` must be a {kind.__name__}")
         taken = {*SCORE_NAMES, *CODES}
         own: tuple[Score | Gate, ...] = (*self.scores, *self.gates)
         for each in own:
             if each.name in taken or not re.fullmatch(r"[\w-]+", each.name):
-                raise ValueError(f"a score or gate needs a name of its own, without spaces: not {each.name!r}")
+                raise RubricError(f"a score or gate needs a name of its own, without spaces: not {each.name!r}")
             if each.function is not None and not callable(each.function):
-                raise ValueError(f"the function of {each.name} cannot be called; leave it out to name an entry point")
+                raise RubricError(f"the function of {each.name} cannot be called; leave it out to name an entry point")
             taken.add(each.name)
         if not all(score.weight >= 0 for score in self.scores):
-            raise ValueError("a score's weight must be 0 or more")
+            raise RubricError("a score's weight must be 0 or more")
         if self.threshold > self.total:
-            raise ValueError(f"no world can reach the threshold {self.threshold}: the weights sum to {self.total}")
+            raise RubricError(f"no world can reach the threshold {self.threshold}: the weights sum to {self.total}")
 
     @property
     def all_weights(self) -> dict[str, float]:

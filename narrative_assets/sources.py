@@ -8,7 +8,7 @@ from pathlib import Path
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
-from narrative_assets.storyworld.text_files import decode_text, read_file
+from narrative_assets.storyworld.text_files import decode_text, read_file, shown_path
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 
@@ -27,7 +27,7 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     others: list[Path] = []
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
-            raise NarrativeError(f"There is no file or folder {decoding.shown_path(path)}.")
+            raise NarrativeError(f"There is no file or folder {shown_path(path)}.")
         if not path.is_dir():
             wanted.append(path)
             continue

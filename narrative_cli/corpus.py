@@ -46,7 +46,7 @@ def import_(
     if others:
         note(f"Passing over {len(others):,} that are not JSON by name, such as {others[0]}. Name them to import them.")
     with launcher(store) as runner:
-        add(runner, paths)
+        add(store, runner, paths)
     closing_summary(store)
 
 

@@ -1,6 +1,7 @@
 """na.Store, and what users can plug into it."""
 
 import json
+from functools import partial
 
 import dagster as dg
 import numpy as np
@@ -11,6 +12,7 @@ import narrative_assets as na
 from dagster_defs import build_definitions
 from narrative_assets.pipeline import graph
 from narrative_assets.pipeline.stage import Stage
+from narrative_assets.quality.custom import rubric_fingerprint
 from narrative_assets.store.schema import TABLES
 from narrative_assets.store.table_store import TableStore
 from tests import stories as s
@@ -144,6 +146,15 @@ def test_a_changed_score_judges_again_and_asks_no_writer(store):
     assert values(lambda world, brief: 0.25) == (None, [(0.25,)])
     assert values(lambda world, brief: 0.75) == ("validated_corpus", [(0.75,)])
     assert writer.asked == [0]
+
+
+def test_a_score_is_known_by_what_is_bound_to_it():
+    def above(least):
+        return lambda world, brief: float(len(world.encounters) > least)
+
+    functions = (above(1), above(2), partial(above(1)), partial(above(2)), above(1))
+    found = [rubric_fingerprint(na.Rubric(scores=[na.Score("size", function)])) for function in functions]
+    assert (len(set(found)), found[0]) == (4, found[-1])
 
 
 def test_a_stage_that_joins_the_list_is_built_shown_repaired_and_an_asset(store, request):

@@ -10,7 +10,7 @@ from narrative_assets.generation.configs import Config, ConfigSpace, brief_of
 from narrative_assets.generation.prompts import messages_for
 from narrative_assets.quality.brief import Brief
 from narrative_assets.quality.verdict import Verdict, judge
-from narrative_assets.settings import Rubric, SpaceSettings
+from narrative_assets.settings import Reader, Rubric, SpaceSettings
 
 Completion = str | Sequence[Mapping[str, Any]]
 Briefs = Sequence[Brief | Mapping[str, Any] | None]
@@ -32,9 +32,14 @@ def training_prompts(
     return [prompt_row(space.config(seed, number)) for number in range(num_examples)]
 
 
-def training_reward(completions: Sequence[Completion], brief: Briefs | None = None, **_: Any) -> list[float]:
-    """Score each completion, a text or a list of messages, from 0 to 6. This is a reward function for TRL."""
-    return [verdict.reward for verdict in verdicts(completions, brief)]
+def training_reward(
+    completions: Sequence[Completion], brief: Briefs | None = None, *, reader: Reader | None = None, **_: Any
+) -> list[float]:
+    """Score each completion, a text or a list of messages, from 0 to 6. This is a reward function for TRL.
+
+    For the judge's embedding model, give TRL `functools.partial(training_reward, reader="embeddings")`.
+    """
+    return [verdict.reward for verdict in verdicts(completions, brief, Rubric(reader=reader or "none"))]
 
 
 def prompt_row(config: Config) -> dict[str, Any]:

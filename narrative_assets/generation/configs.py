@@ -137,7 +137,9 @@ def stored_configs(store: TableStore, batch: str) -> list[Config]:
 
 def brief_of(config: Config) -> Brief:
     """Give what the judge measures an answer to this config against."""
-    return Brief(config.characters, config.encounters, config.spools, config.endings, config.themes, config.setting, config.axes)
+    return Brief(
+        config.characters, config.encounters, config.spools, config.endings, config.themes, config.setting, config.axes
+    )
 
 
 _ROUNDS = 6

@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
+from narrative_assets import embeddings
 from narrative_assets.errors import NarrativeError
 from narrative_assets.phase import criteria, ranking, snapshot, text_embeddings
 from narrative_assets.phase.query import Filters, Hit, parse_arc, parse_move
@@ -95,8 +96,8 @@ def _world(store: TableStore, like: World | str | os.PathLike[str]) -> World:
 
 
 def _text_criterion(store: TableStore, text: str, lexical: bool, tell: Callable[[str], None]) -> criteria.Criterion:
-    if lexical or not text_embeddings.is_installed():
-        tell("Text ranking is lexical." + ("" if lexical else f" To rank by meaning: {text_embeddings.INSTALL_HINT}"))
+    if lexical or not embeddings.is_installed():
+        tell("Text ranking is lexical." + ("" if lexical else f" To rank by meaning: {embeddings.INSTALL_HINT}"))
         return criteria.lexical(text)
     tell(f"Text ranking is by meaning, with {text_embeddings.MODEL}.")
     wanted = text_embeddings.embed([text])[0]

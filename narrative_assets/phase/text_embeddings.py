@@ -1,13 +1,11 @@
 """Embeddings of text, from all-MiniLM-L6-v2. Nothing here runs until a search by meaning asks for it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from importlib.util import find_spec
-from typing import Any
+from functools import partial
 
-import numpy as np
 import polars as pl
 
+from narrative_assets import embeddings
 from narrative_assets.errors import NarrativeError
 from narrative_assets.phase.vectors import Codes, as_column, quantized
 from narrative_assets.reading import load
@@ -20,19 +18,13 @@ from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.scripts import plain_text
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-INSTALL_HINT = "in the project's folder, pip install '.[embeddings]'"
-# The length that the model was trained on.
-_TOKENS = 128
 # Change this with anything that changes an embedding, so that stores make them again.
-RECIPE = f"1 {MODEL} {_TOKENS}"
+RECIPE = f"1 {MODEL} {embeddings.TOKENS}"
 
-_CHARACTERS = 10 * _TOKENS
-_TEXTS_AT_ONCE = 16
+_CHARACTERS = 10 * embeddings.TOKENS
+_WORLDS_AT_ONCE = 256
 
-
-def is_installed() -> bool:
-    """Tell whether the packages of the `embeddings` extra are installed."""
-    return all(find_spec(package) is not None for package in ("torch", "transformers"))
+EMBEDDINGS = IncrementalTables("embeddings", (TEXT_VECTORS,))
 
 
 def opening(world: World) -> str:
@@ -43,44 +35,11 @@ def opening(world: World) -> str:
 
 
 def embed(texts: Sequence[str]) -> Codes:
-    """Embed each text as the mean of its token embeddings, which is how the model is meant to be read."""
-    import torch
-
-    tokenizer, model = _model()
-    sums = []
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        some = list(texts[start : start + _TEXTS_AT_ONCE])
-        tokens = tokenizer(some, padding=True, truncation=True, max_length=_TOKENS, return_tensors="pt")
-        with torch.inference_mode():
-            sums.append((model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(1).numpy())
-    return quantized(np.concatenate(sums))
-
-
-@cache
-def _model() -> tuple[Any, Any]:
-    import transformers
-
-    library: Any = transformers
-    library.logging.disable_progress_bar()
-
-    def loaded(**options: bool) -> tuple[Any, Any]:
-        tokenizer = library.AutoTokenizer.from_pretrained(MODEL, **options)
-        return tokenizer, library.AutoModel.from_pretrained(MODEL, **options)
-
+    """Embed texts as the store keeps them."""
     try:
-        try:
-            # Once it is cached, a search asks no server.
-            return loaded(local_files_only=True)
-        except (OSError, ValueError):
-            return loaded()
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise NarrativeError(f"Cannot load {MODEL} ({cause}). --lexical ranks by words, without it.") from error
-
-
-EMBEDDINGS = IncrementalTables("embeddings", (TEXT_VECTORS,))
-
-_WORLDS_AT_ONCE = 256
+        return quantized(embeddings.embed(texts, MODEL))
+    except NarrativeError as error:
+        raise NarrativeError(f"{error} --lexical ranks by words, without it.") from error
 
 
 def embed_store(store: TableStore, tell: Callable[[str], None]) -> int:

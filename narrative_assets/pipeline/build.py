@@ -14,6 +14,7 @@ from narrative_assets.llm.errors import FatalError
 from narrative_assets.pipeline.checks import checks_of
 from narrative_assets.pipeline.graph import STAGES, stages
 from narrative_assets.pipeline.stage import Handover, StageContext
+from narrative_assets.pipeline.stages.validate import has_old_verdicts
 from narrative_assets.pipeline.status import store_status
 from narrative_assets.progress import ProgressDisplay
 from narrative_assets.settings import IMPORTED
@@ -27,6 +28,8 @@ RunOptions: TypeAlias = Mapping[str, Mapping[str, Any]]
 DEFAULT_WORLDS = 1000
 # A writer is given up once it has had this many configs, if fewer than this share passed.
 FAIR_TRIAL, LEAST_RATE = 50, 0.02
+# A batch never shrinks, so asking for one config adds none.
+_NOTHING_NEW: RunOptions = {"configs": {"worlds": 1}, "generated_storyworlds": {"worlds": 0}}
 
 _TALLY = """
 WITH tried AS (
@@ -65,7 +68,8 @@ class LocalRunner:
         handover: Handover = defaultdict(list)
         for stage in stages(per_batch=True):
             with self.display.step(f"batch {batch}: {stage.name}") as progress:
-                stage.run(StageContext(self.store, batch, progress, options.get(stage.name, {}), STAGES, handover))
+                own = options.get(stage.name, {})
+                stage.run(StageContext(self.store, batch, progress, own, STAGES, handover, self.display.note))
             for check in checks_of(stage.name):
                 if broken := check.broken_rows(self.store, batch):
                     if check.blocking:
@@ -118,6 +122,14 @@ def build(store: TableStore, runner: Runner, writer: WriterChoice, most: int, ac
         if built:
             runner.refresh_corpus()
         raise
+    _finish(store, runner)
+
+
+def _finish(store: TableStore, runner: Runner) -> None:
+    """Judge again the batches that another judge or rubric has left, so that the corpus has one, and refresh it."""
+    for batch in store.parts(GENERATIONS):
+        if has_old_verdicts(store, batch):
+            runner.build_batch(batch, _NOTHING_NEW)
     runner.refresh_corpus()
 
 
@@ -146,10 +158,10 @@ def steps_toward(store: TableStore, writer: Writer, goal: int, most: int) -> Ite
         worlds = min(most, worlds + min(needed, 3 * worlds if accepted else FAIR_TRIAL - worlds))
 
 
-def add(runner: Runner, paths: Sequence[Path]) -> None:
+def add(store: TableStore, runner: Runner, paths: Sequence[Path]) -> None:
     """Import files and folders, and take them through every stage."""
     runner.build_batch(IMPORTED, {"generated_storyworlds": {"paths": [str(path.resolve()) for path in paths]}})
-    runner.refresh_corpus()
+    _finish(store, runner)
 
 
 def repair(store: TableStore, runner: Runner) -> int:
@@ -163,8 +175,7 @@ def repair(store: TableStore, runner: Runner) -> int:
     batches, errors = [each.batch for each in status.batches if each.state in ("behind", "damaged")], []
     for batch in batches:
         try:
-            # A batch never shrinks, so asking for one config adds none.
-            runner.build_batch(batch, {"configs": {"worlds": 1}, "generated_storyworlds": {"worlds": 0}})
+            runner.build_batch(batch, _NOTHING_NEW)
         except NarrativeError as error:
             errors.append(error)
     if errors:

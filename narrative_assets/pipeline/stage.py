@@ -48,7 +48,8 @@ Handover: TypeAlias = defaultdict[tuple[str, str], list[tuple[set[str], Frames]]
 
 @dataclass(frozen=True)
 class StageContext:
-    """What a stage runs on. `options` are the values of its `Stage.options`, and it may add `metadata` to show.
+    """What a stage runs on. `options` are the values of its `Stage.options`, and it may add `metadata` to show
+    or tell the user something with `note`.
 
     Reading a world back costs more than its rows do, so the judge makes those of the `later` per-world stages while it
     has the world compiled. They wait in `handover`, because a check may yet stop the batch.
@@ -60,6 +61,7 @@ class StageContext:
     options: Mapping[str, Any] = field(default_factory=dict)
     later: Sequence["Stage"] = ()
     handover: Handover = field(default_factory=lambda: defaultdict(list))
+    note: Callable[[str], None] = lambda line: None
     metadata: dict[str, Any] = field(default_factory=dict)
 
 

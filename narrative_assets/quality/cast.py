@@ -4,17 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from narrative_assets.engine.survey import Survey
-from narrative_assets.quality.language import FIRST_UNSPACED, words
-from narrative_assets.quality.text import OPTION, SCENE, Mask, StoryText, terms
-from narrative_assets.storyworld.model import Character, scene_of
 from narrative_assets.engine import vm
+from narrative_assets.engine.survey import Survey
 from narrative_assets.quality.cohesion import Matrix
-from narrative_assets.quality.language import Codes
+from narrative_assets.quality.language import FIRST_UNSPACED, Codes, words
 from narrative_assets.quality.lint import Places
-from narrative_assets.quality.text import REACTION
+from narrative_assets.quality.text import OPTION, REACTION, SCENE, Mask, StoryText, terms
 from narrative_assets.storyworld.diagnostics import Findings, quoted
-from narrative_assets.storyworld.model import SetProperty
+from narrative_assets.storyworld.model import Character, SetProperty
 
 # A pronoun's other forms. One that is not listed stands for itself alone.
 _FORMS = (
@@ -72,7 +69,9 @@ def _can_be_a_name(text: StoryText, part: list[str], whole: str) -> bool:
     return len(word) > 1 and not (is_common and whole.count(f" {word} ") > 2)
 
 
-def cast_mark(text: StoryText, mentions: Mentions, cast: tuple[Character, ...], findings: Findings, where: str) -> float:
+def cast_mark(
+    text: StoryText, mentions: Mentions, cast: tuple[Character, ...], findings: Findings, where: str
+) -> float:
     """Say from 0 to 1 how far the text is about its cast, and reject a story that hardly names any of them."""
     others = [number for number in range(len(cast)) if number != mentions.narrator]
     if not others:

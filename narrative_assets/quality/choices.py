@@ -39,7 +39,7 @@ def real_choices(survey: Survey, live: Liveness, places: Places, findings: Findi
 
 
 def choice_impact(survey: Survey) -> float:
-    """Measure how far a choice moves the odds of the outcomes: the total variation distance, averaged over all steps."""
+    """Measure how far a choice moves the odds of the outcomes: the mean total variation distance over all steps."""
     program, log = survey.program, survey.log
     if not len(log.reactions):
         return 0.0

@@ -7,6 +7,7 @@ many standard deviations the true arrangement lies above a random one (Hoeffding
 
 import math
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
@@ -19,10 +20,10 @@ Matrix: TypeAlias = NDArray[np.float32]
 
 # A long story is tested in stretches of this many passages, so that the cost grows in step with its length.
 _STRETCH = 400
-_ONWARD = 0.3
-_PEOPLE, _EMBEDDINGS = 0.9, 1.2
-# Evidence below this counts for nothing, and a world of so few scenes gives none.
-_LEAST_Z, _FEWEST_SCENES, _ENOUGH_SCENES = 0.3, 4, 11
+# The weight of each kind of evidence, where shared words have 1.
+_PEOPLE, _SCRIPTS, _EMBEDDINGS, _ONWARD = 0.5, 0.7, 1.3, 0.25
+# A world of so few scenes gives no evidence, and one of so many gives enough.
+_FEWEST_SCENES, _ENOUGH_SCENES = 4, 16
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ class Cohesion:
 
     @property
     def doubt(self) -> float:
-        """From 0, for text that clearly belongs where it stands, to 1, for a long story that fits no better shuffled."""
+        """From 0, for text that clearly belongs where it stands, to 1, for a long story that looks shuffled."""
         clear = min(4.0, max(2.0, 0.7 * math.sqrt(self.scenes)))
-        shortfall = min(1.0, max(0.0, (clear - min(self.z)) / (clear - _LEAST_Z)))
+        shortfall = min(1.0, max(0.0, 1 - min(self.z) / clear))
         power = min(1.0, max(0.0, (self.scenes - _FEWEST_SCENES) / (_ENOUGH_SCENES - _FEWEST_SCENES)))
-        return float(power * shortfall**1.5)
+        return power * shortfall**2
 
 
 def cohesion(text: StoryText, people: Matrix, concerned: Matrix, onward: Codes, vectors: Matrix | None) -> Cohesion:
@@ -58,24 +59,25 @@ def cohesion(text: StoryText, people: Matrix, concerned: Matrix, onward: Codes, 
     for stretch in np.array_split(order, math.ceil(len(order) / _STRETCH) or 1):
         kinds = text.kinds[stretch]
         around, below = _neighbours(kinds, text.scenes[stretch], text.choices[stretch], onward[stretch])
-        lexical, named = _tf_idf(text, stretch), _unit(people[stretch])
-        spaces = [
-            (1.0, lexical, around @ lexical),
-            (_PEOPLE, named, around @ named + below @ _unit(concerned[stretch])),
-        ]
+        rows = [np.flatnonzero(kinds == kind) for kind in (SCENE, OPTION, REACTION)]
+        named, asked_about = _unit(people[stretch]), below @ _unit(concerned[stretch])
+        spaces = [(1.0, _tf_idf(text, stretch)), (_PEOPLE, named)]
         if vectors is not None:
-            # Centred by kind, since all options resemble one another more than they resemble any scene.
-            centred = vectors[stretch].copy()
-            for kind in np.unique(kinds):
-                centred[kinds == kind] -= centred[kinds == kind].mean(0)
-            spaces.append((_EMBEDDINGS, centred := _unit(centred), around @ centred))
-        for kind in (SCENE, OPTION, REACTION):
-            if len(rows := np.flatnonzero(kinds == kind)) > 1:
-                table = sum(weight * _standard(own[rows] @ _unit(place[rows]).T) for weight, own, place in spaces)
-                assert isinstance(table, np.ndarray)
-                fit[stretch[rows]] = table.diagonal()
+            spaces.append((_EMBEDDINGS, vectors[stretch]))
+        nearness = np.zeros_like(around)
+        for one, other in combinations([each for each in rows if len(each)], 2):
+            block = sum(np.float32(weight) * _standard(space[one] @ space[other].T) for weight, space in spaces)
+            nearness[np.ix_(one, other)] = block
+        nearness += nearness.T
+        for kind, own in enumerate(rows):
+            if len(own) > 1:
+                table = _standard(nearness[own] @ _unit(around[own]).T)
+                table += np.float32(_SCRIPTS * math.sqrt(2 / len(spaces))) * _standard(
+                    named[own] @ _unit(asked_about[own]).T
+                )
+                fit[stretch[own]] = table.diagonal()
                 sums[kind] += table.trace()
-                variances[kind] += np.square(table).sum() / (len(rows) - 1)
+                variances[kind] += np.square(table).sum() / (len(own) - 1)
     # Rounded, so that the last bits of a matrix product cannot change a verdict from one machine to the next.
     scenes, options, reactions = (sums / np.sqrt(np.maximum(variances, 1e-9))).round(2).tolist()
     return Cohesion((scenes, options, reactions), fit, text.scene_count)

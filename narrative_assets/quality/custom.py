@@ -1,7 +1,9 @@
 """Runs the user's own scores and gates."""
 
+from collections.abc import Sequence
+from functools import partial
 from numbers import Real
-from types import CodeType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import msgspec
@@ -13,6 +15,8 @@ from narrative_assets.quality.brief import Brief
 from narrative_assets.settings import Gate, Rubric, Score
 from narrative_assets.storyworld.diagnostics import Diagnostic, quoted
 from narrative_assets.storyworld.model import World, content_id
+
+_DEEPEST = 6
 
 
 def custom_scores(rubric: Rubric, world: World, brief: Brief) -> dict[str, float]:
@@ -65,12 +69,28 @@ def _call(own: Score | Gate, world: World, brief: Brief) -> Any:
 
 def _code_fingerprint(own: Score | Gate) -> str:
     function, package_version = _resolve(own)
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return content_id(repr([_instructions(code), package_version, own.version]).encode())
+    return content_id(repr([_behaviour(function), package_version, own.version]).encode())
 
 
-def _instructions(value: object) -> object:
-    """Reduce code to what it does, without its file, its line numbers or the order of its sets."""
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, [_instructions(constant) for constant in value.co_consts]
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else value
+def _behaviour(value: Any, depth: int = 0) -> object:
+    """Reduce a function to its code and the plain values bound to it, without its file or its line numbers."""
+    if isinstance(value, str | bytes | Real | None):
+        return value
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    inner: Sequence[object] = ()
+    if isinstance(value, tuple):
+        inner = value
+    elif isinstance(value, CodeType):
+        return value.co_code, value.co_names, [_behaviour(constant, depth) for constant in value.co_consts]
+    elif isinstance(value, partial):
+        inner = (value.func, value.args, tuple(value.keywords.items()))
+    elif isinstance(value, FunctionType):
+        bound = (cell.cell_contents for cell in value.__closure__ or ())
+        inner = (value.__code__, value.__defaults__, tuple((value.__kwdefaults__ or {}).items()), *bound)
+    elif isinstance(value, MethodType):
+        inner = (value.__func__,)
+    elif callable(value):
+        inner = (getattr(value, "__wrapped__", type(value).__call__),)
+    # A function that calls itself is bound to itself.
+    return [_behaviour(each, depth + 1) for each in inner] if depth < _DEEPEST else None

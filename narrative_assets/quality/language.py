@@ -1,9 +1,9 @@
 """Tells language from gibberish by statistics that human languages share, without a dictionary or a model."""
 
 import re
-from bisect import bisect_left
 import unicodedata
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np

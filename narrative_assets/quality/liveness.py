@@ -1,12 +1,12 @@
 """Which effects are read by a later script that decides something: a compiler's liveness analysis, on real play."""
 
 from collections import OrderedDict, defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
-from typing import NamedTuple
 
 
 class Liveness(NamedTuple):

@@ -19,15 +19,15 @@ from narrative_assets.storyworld.diagnostics import ROOT, Findings, Location, qu
 from narrative_assets.storyworld.model import scene_of
 
 _MOST_UNFINISHED, _LEAST_REACHED, _LEAST_ENDING = 0.05, 0.5, 0.5
-# With the reader, a story of this many scenes is rejected if its cohesion is below this.
-_SCENES_TO_REJECT, _LEAST_COHESION = 10, 1.5
+# With the reader, a story of this many scenes can be rejected as a collage.
+_SCENES_TO_REJECT = 10
 _KINDS = ("scenes", "options", "reactions")
 _MISFITS_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Marks:
-    """The scores that come from playing and reading. `progress` says from 0 to 1 how near it is to passing every gate."""
+    """The scores from playing and reading. `progress` says from 0 to 1 how near it is to passing every gate."""
 
     scores: dict[str, float]
     metrics: dict[str, float]
@@ -68,13 +68,13 @@ def mark(survey: Survey, brief: Brief, with_reader: bool, places: Places, findin
     structure = (sum(shape) / len(shape) + min(shape)) / 2 * _part(0.5, ending) * _part(0.6, 1 - doubt)
     return Marks(
         {
-            "structural_completeness": structure * _part(0.8, axes) * _part(0.15, setting) * _part(0.15, themes),
+            "structural_completeness": structure * _part(0.8, axes) * _part(0.15, setting) * _part(0.12, themes),
             "effect_diversity": scores.effect_spread(survey, live) * _part(0.7, axes) * _ramp(present, 0.2, 0.85),
             "secret_paths": scores.secret_paths(secrets),
             "multiple_endings": scores.ending_variety(shares)
             * ending
             * _part(0.7, choices.impact_mark(survey, impact, findings)),
-            "prose": writing.score * peopled * _part(0.9, 1 - doubt) * _part(0.5, themes),
+            "prose": writing.score * peopled * _part(0.9, 1 - doubt) * _part(0.45, themes),
         },
         {
             "reached_share": _reached_share(survey),
@@ -104,7 +104,12 @@ def _reached_share(survey: Survey) -> float:
 
 
 def _play_gates(survey: Survey, findings: Findings) -> list[float]:
-    stuck, looping, ending, reached = survey.share("stuck"), survey.share("loop"), survey.share("ending"), _reached_share(survey)
+    stuck, looping, ending, reached = (
+        survey.share("stuck"),
+        survey.share("loop"),
+        survey.share("ending"),
+        _reached_share(survey),
+    )
     if stuck + looping > _MOST_UNFINISHED + 1e-9:
         message = f"{stuck:.1%} of plays get stuck and {looping:.1%} loop; at most {_MOST_UNFINISHED:.0%} may do either"
         findings.add("does-not-finish", ROOT, message)
@@ -113,24 +118,29 @@ def _play_gates(survey: Survey, findings: Findings) -> list[float]:
         findings.add("mostly-unreached", ROOT, message)
     if survey.share("exhausted") > 1 - _LEAST_ENDING + 1e-9:
         findings.add("no-ending", ROOT, f"only {ending:.0%} of plays reach an ending; the rest run out of scenes")
-    finishing = min(_ramp(1 - stuck - looping, 0, 1 - _MOST_UNFINISHED), _ramp(1 - survey.share("exhausted"), 0, _LEAST_ENDING))
+    finishing = min(
+        _ramp(1 - stuck - looping, 0, 1 - _MOST_UNFINISHED), _ramp(1 - survey.share("exhausted"), 0, _LEAST_ENDING)
+    )
     return [finishing, _ramp(reached, 0, _LEAST_REACHED)]
 
 
 def _cohesion_gate(text: StoryText, whole: Cohesion, with_reader: bool, places: Places, findings: Findings) -> float:
     kind, least = _KINDS[whole.weakest], min(whole.z)
-    is_collage = with_reader and text.scene_count >= _SCENES_TO_REJECT and least < _LEAST_COHESION
+    needed = min(2.0, 0.4 * text.scene_count**0.5)
+    is_collage = with_reader and text.scene_count >= _SCENES_TO_REJECT and least < needed
     if is_collage:
         findings.add("incoherent-text", ROOT, f"the {kind} fit their places hardly better than they would if shuffled")
-    if is_collage or whole.doubt > 0.25:
+    if is_collage or whole.doubt > 0.15:
         worst = [n for n in np.argsort(whole.fit, kind="stable").tolist() if text.kinds[n] == whole.weakest]
         for number in worst[:_MISFITS_NAMED]:
             message = "this passage shares no more words and people with those around it than with any others"
             findings.add("misplaced-text", _place(text, number, places), message)
-    return _ramp(least, -_LEAST_COHESION, _LEAST_COHESION) if is_collage else 1.0
+    return _ramp(least, -needed, needed) if is_collage else 1.0
 
 
-def _topic(text: StoryText, in_prose: Mask, vectors: Matrix | None, brief: Brief, findings: Findings) -> tuple[float, float]:
+def _topic(
+    text: StoryText, in_prose: Mask, vectors: Matrix | None, brief: Brief, findings: Findings
+) -> tuple[float, float]:
     """Mark the themes together, and the setting. The reader and the words each see what the other misses."""
 
     def both(lexical: float, semantic: float) -> float:

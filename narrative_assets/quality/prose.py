@@ -1,7 +1,6 @@
 """Whether the text is written at all: not empty, placeholder, repeated, padded or gibberish."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np

@@ -10,7 +10,6 @@ from narrative_assets.quality.cohesion import Matrix
 from narrative_assets.quality.request import related_words
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-import os; MODEL = os.environ.get("RM", MODEL)
 # A story is about whatever its most telling scenes are about.
 _TELLING_SHARE = 0.3
 _USUAL_NEARNESS, _CLEAR_NEARNESS = 0.2, 0.45

@@ -10,12 +10,13 @@ import numpy as np
 
 from narrative_assets.quality.brief import Brief
 from narrative_assets.quality.language import FIRST_UNSPACED
-from narrative_assets.quality.text import Mask, StoryText, terms
+from narrative_assets.quality.text import Mask, StoryText, stem, terms
 from narrative_assets.storyworld.diagnostics import ROOT, Findings, quoted
 
 # Words that say nothing of a theme or a setting, though they are long enough to be taken for content.
 _EMPTY = frozenset("with that this from into under over after before behind beside above between their".split())  # noqa: SIM905
 _THEMES_IN_A_LIST = 4
+_UNNAMED = 0.2
 
 
 def size_marks(counts: Mapping[str, int], brief: Brief, findings: Findings) -> list[float]:
@@ -57,7 +58,7 @@ def lists(text: StoryText) -> Mask:
 
 
 def in_prose(text: StoryText) -> Mask:
-    """By word: whether it stands in a real sentence, which has a function word and is neither boilerplate nor a list."""
+    """By word: whether it stands in a real sentence, with a function word, and neither boilerplate nor a list."""
     has_grammar = np.bincount(text.sentence_of, text.common[text.tokens], len(text.sentences)) > 0
     return text.own & ((has_grammar | ~text.common.any()) & ~lists(text))[text.sentence_of]
 
@@ -65,7 +66,7 @@ def in_prose(text: StoryText) -> Mask:
 def theme_mark(text: StoryText, prose: Mask, theme: str) -> float:
     """Count the scenes that speak of a theme, from 0 to 1. Where related words are known, its name earns only half."""
     parts = _content(theme)
-    related = [[word] for part in parts for word in related_words().get(part[0], ())]
+    related = [[word] for word in dict.fromkeys(word for part in parts for word in _related_to(part[0]))]
     enough = 3 + text.scene_count / 8
 
     def scenes(term: list[str]) -> set[int]:
@@ -74,7 +75,8 @@ def theme_mark(text: StoryText, prose: Mask, theme: str) -> float:
 
     named = len(set().union(*map(scenes, parts))) / enough
     if not related:
-        return min(1.0, named) if parts else 1.0
+        # That a story never names its theme says little against it, and nothing else can be looked for.
+        return min(1.0, _UNNAMED + 1.5 * named) if parts else 1.0
     return min(1.0, min(0.5, named) + sum(min(2, len(scenes(term))) for term in related) / (1.5 * enough))
 
 
@@ -89,6 +91,14 @@ def related_words() -> dict[str, list[str]]:
     """Read the English words that a story about each of the built-in themes is likely to use."""
     listed = tomllib.loads((files("narrative_assets.quality") / "themes.toml").read_text("utf-8"))
     return {theme: line.split() for theme, line in listed.items()}
+
+
+@cache
+def _related_to(word: str) -> list[str]:
+    """A theme that is not built in borrows the words of one that lists it, as "secrets" does those of "secrecy"."""
+    known = related_words()
+    listing = (others for others in known.values() if len(word) > 3 and stem(word) in map(stem, others))
+    return [each for each in known.get(word) or next(listing, ()) if stem(each) != stem(word)]
 
 
 def _content(phrase: str) -> list[list[str]]:

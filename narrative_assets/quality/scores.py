@@ -18,7 +18,7 @@ _PLENTY = 3
 
 
 def effect_spread(survey: Survey, live: Liveness) -> float:
-    """Mark the effects that move a value and are read later, for their spread over people, properties and directions."""
+    """Mark the effects that are read later for their spread over people, properties and directions."""
     program, moved = survey.program, survey.sampled.moved
     slots = program.machine.effects[:, 0]
     sizes = program.machine.reactions[:, vm.STOP] - program.machine.reactions[:, vm.FIRST]

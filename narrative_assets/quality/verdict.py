@@ -1,20 +1,16 @@
 """Reads a story, plays it, and gives its verdict."""
 
 from dataclasses import dataclass
-from itertools import compress
 
 from narrative_assets.engine.survey import Effort, Survey
 from narrative_assets.parallel import collector_paused
-from narrative_assets.quality import prose, scores
 from narrative_assets.quality.brief import Brief
 from narrative_assets.quality.custom import custom_scores, failed_gates
 from narrative_assets.quality.lint import Places, lint
-from narrative_assets.quality.secrets import find_secrets
+from narrative_assets.quality.marks import mark
 from narrative_assets.reading import Reading, read
 from narrative_assets.settings import Rubric
 from narrative_assets.storyworld.diagnostics import ROOT, Diagnostic, Findings, by_severity
-from narrative_assets.storyworld.scripts import plain_text
-from narrative_assets.quality.marks import mark
 
 # Raise this when a verdict can change, so that stores judge their replies again.
 JUDGE_VERSION = 2
@@ -24,7 +20,7 @@ EFFORT = Effort(plays=1000, states=3000, plays_per_target=150, guided_steps=300_
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the judge found. `scores` are from 0 to 1, before their weights. `metrics` is empty if the world could not be played."""
+    """What the judge found. `scores` are from 0 to 1, before weights. An unplayable world has no `metrics`."""
 
     reward: float
     accepted: bool

@@ -73,6 +73,10 @@ class IncrementalTables:
             if record and record.checksums.get(each.name) != now[each.name]
         ]
 
+    def recipe(self, store: TableStore, batch: str) -> str | None:
+        """Give the recipe that the batch's rows were made with, if it has any."""
+        return record.recipe if (record := self._record(store, batch)) else None
+
     def has_rows(self, store: TableStore, batch: str) -> bool:
         """Say whether the batch's manifest lists any key."""
         return (record := self._record(store, batch)) is not None and bool(record.keys)

@@ -10,7 +10,7 @@ import pytest
 import narrative_assets as na
 from benchmarks.edited_copies import edited_copy
 from benchmarks.phase_arcs import direct_scores
-from narrative_assets.phase import text_embeddings
+from narrative_assets import embeddings
 from narrative_assets.phase.query import Arc, Move, parse_arc, parse_move
 from narrative_assets.phase.text_embeddings import embed_store
 from narrative_assets.pipeline.stages.generate import import_files
@@ -133,10 +133,10 @@ def test_without_the_extra_text_is_ranked_by_words_and_says_so(copied, monkeypat
     encounters = store.read(ENCOUNTERS, "0001")
     encounters[0, "text"] = planted
     store.write(ENCOUNTERS, "0001", encounters)
-    monkeypatch.setattr(text_embeddings, "is_installed", lambda: False)
+    monkeypatch.setattr(embeddings, "is_installed", lambda: False)
     hit = na.search(text=text, k=1, progress=lines.append)[0]
     assert (hit.world_id, list(hit.scores)) == (encounters["world_id"][0], ["lexical"])
-    assert lines == [f"Text ranking is lexical. To rank by meaning: {text_embeddings.INSTALL_HINT}"]
+    assert lines == [f"Text ranking is lexical. To rank by meaning: {embeddings.INSTALL_HINT}"]
 
 
 def test_text_is_never_a_pattern_or_sql(built):

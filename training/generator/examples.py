@@ -48,12 +48,14 @@ class Examples(msgspec.Struct, frozen=True):
 
 
 def environment_of(run: GeneratorRun) -> TableStore:
-    """Return the run's store, with the configs of `[environment]` in place of its own."""
+    """Return the run's store, with the configs of `[environment]` and the run's reader in place of its own."""
     ranges = msgspec.structs.asdict(run.settings.environment)
     del ranges["num_examples"]
     seed, settings = ranges.pop("seed"), run.store.settings
     configs = msgspec.structs.replace(settings.configs, **ranges)
-    return replace(run.store, settings=msgspec.structs.replace(settings, seed=seed, configs=configs))
+    reader = run.settings.training.reader
+    rubric = settings.rubric if reader == "store" else msgspec.structs.replace(settings.rubric, reader=reader)
+    return replace(run.store, settings=msgspec.structs.replace(settings, seed=seed, configs=configs, rubric=rubric))
 
 
 def build_examples(run: GeneratorRun) -> Examples:

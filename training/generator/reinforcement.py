@@ -15,7 +15,7 @@ from narrative_assets.evaluation.reward import verdicts
 from narrative_assets.llm.backends.sampling import Model, continuations, nucleus
 from narrative_assets.llm.types import Messages
 from training.generator import hf_trainer
-from training.generator.examples import GeneratorRun, load_examples
+from training.generator.examples import GeneratorRun, environment_of, load_examples
 from training.generator.settings import GeneratorSettings
 from training.state import set_up
 
@@ -29,7 +29,7 @@ def train(run: GeneratorRun) -> None:
     validation, by_vllm = prompts[settings.environment.num_examples :], settings.inference.engine == "vllm"
 
     def reward(completions: Any, brief: Any, log_metric: Callable[[str, float], None], **_: Any) -> list[float]:
-        found = verdicts(completions, brief, run.store.settings.rubric)
+        found = verdicts(completions, brief, environment_of(run).settings.rubric)
         log_metric("accepted", fmean(verdict.accepted for verdict in found))
         for name in found[0].scores:
             log_metric(name, fmean(verdict.scores[name] for verdict in found))

@@ -67,6 +67,7 @@ class WarmStart(Section, frozen=True, kw_only=True):
 class Training(Section, frozen=True, kw_only=True):
     """Reinforcement learning against the judge."""
 
+    reader: Annotated[Literal["store", "none", "embeddings"], about("The judge's reader, or the store's.")] = "store"
     algorithm: Literal["cispo", "grpo"] = "cispo"
     num_iterations: Annotated[Natural, about("Steps. 0 skips reinforcement.")] = 100
     batch_size: Annotated[Count, about("Replies in a step, over all processes.")] = 16
@@ -187,4 +188,4 @@ _SMOKE = replace(
     logging=Logging(log_interval=1, eval_interval=4, save_interval=2, eval_examples=2),
     evaluation=Evaluation(configs=4),
 )
-PRESETS = {"smoke": _SMOKE, "cpu": _CPU, "gpu": GeneratorSettings()}
+PRESETS = {"smoke": _SMOKE, "cpu": _CPU, "gpu": GeneratorSettings(training=Training(reader="embeddings"))}

@@ -15,8 +15,8 @@ from narrative_assets.llm.types import Messages
 from narrative_assets.parallel import Progress
 from narrative_assets.quality.verdict import Verdict, judge
 from narrative_assets.settings import Rubric
-from narrative_assets.storyworld.decoding import decode_text
 from narrative_assets.storyworld.model import content_id
+from narrative_assets.storyworld.text_files import decode_text
 
 EVALUATION = "eval"
 

@@ -28,11 +28,10 @@ from narrative_assets.generation.writers.registry import WriterChoice, make_writ
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.parallel import Progress, silently
 from narrative_assets.pipeline.stage import Stage, StageContext
-from narrative_assets.pipeline.stages.validate import IMPORT_WRITER, OUTPUTS
+from narrative_assets.pipeline.stages.validate import IMPORT_WRITER, OUTPUTS, accepted_attempts
 from narrative_assets.settings import IMPORTED, WriterSettings
 from narrative_assets.sources import Source, find_files, read_sources
 from narrative_assets.store.schema.generation import GENERATIONS, REQUESTS
-from narrative_assets.store.schema.worlds import ORIGINS, WORLDS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
@@ -83,8 +82,7 @@ def open_tasks(store: TableStore, batch: str, configs: Sequence[Config], writer:
     tasks = [Task(config, earlier=earlier.get(config.config_id, ())) for config in configs]
     if not isinstance(writer, Reviser):
         return [task for task in tasks if all(attempt.status == "failed" for attempt in task.earlier)]
-    passed = store.read(WORLDS, batch, "world_id", where=pl.col("accepted"))
-    accepted = set(store.read(ORIGINS, batch).join(passed, on="world_id")["generation_id"])
+    accepted = accepted_attempts(store, batch)
     return [
         task
         for task in tasks

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import msgspec
@@ -18,6 +19,7 @@ from narrative_assets.quality.custom import rubric_fingerprint
 from narrative_assets.quality.verdict import JUDGE_VERSION, Verdict, examine
 from narrative_assets.reading import Reading, read
 from narrative_assets.settings import SCORE_NAMES, Rubric
+from narrative_assets.store.files import write_bytes
 from narrative_assets.store.incremental import Frames, IncrementalTables
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.schema.worlds import (
@@ -33,7 +35,7 @@ from narrative_assets.store.schema.worlds import (
 from narrative_assets.store.table import Table
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.diagnostics import refusal
-from narrative_assets.storyworld.model import World, content_id, world_id
+from narrative_assets.storyworld.model import World, content_id, scene_of, world_id
 from narrative_assets.storyworld.scripts import plain_text
 from narrative_assets.storyworld.writer import editor_json
 
@@ -68,9 +70,47 @@ def _run(context: StageContext) -> int:
             known.update(frames[WORLDS]["world_id"])
             yield {table: frame if table == ORIGINS else frame.filter(new) for table, frame in frames.items()}
 
+    before = _verdicts_before(store, batch)
     judged = OUTPUTS.update(store, batch, _recipe(store), partial(_keys, store, batch), compute)
+    if before is not None:
+        both = before.join(store.read(WORLDS, batch, "world_id", "accepted"), on="world_id", suffix="_now")
+        lost, won = (
+            both.filter(accepted=True, accepted_now=False).height,
+            both.filter(accepted=False, accepted_now=True).height,
+        )
+        context.metadata["verdicts changed"] = lost + won
+        context.note(
+            f"batch {batch}: judged {judged:,} replies again, and {lost + won:,} verdicts changed "
+            f"({lost:,} now rejected, {won:,} now accepted)"
+        )
     context.metadata["accepted"] = store.read(WORLDS, batch, "accepted", where=pl.col("accepted")).height
     return judged
+
+
+def has_old_verdicts(store: TableStore, batch: str) -> bool:
+    """Say whether a batch was judged by another judge or another rubric than today's."""
+    return OUTPUTS.recipe(store, batch) not in (None, _recipe(store))
+
+
+def accepted_attempts(store: TableStore, batch: str) -> set[str]:
+    """List the attempts that are accepted, or were by an earlier release's judge, so that an upgrade buys no repair."""
+    passed = store.read(WORLDS, batch, "world_id", where=pl.col("accepted"))
+    path = _accepted_earlier(store, batch)
+    earlier = path.read_text(encoding="ascii", errors="replace").split() if path.exists() else []
+    return {*store.read(ORIGINS, batch).join(passed, on="world_id")["generation_id"], *earlier}
+
+
+def _accepted_earlier(store: TableStore, batch: str) -> Path:
+    return store.root / "journal" / "accepted-earlier" / f"{batch}.txt"
+
+
+def _verdicts_before(store: TableStore, batch: str) -> pl.DataFrame | None:
+    """Read the verdicts that are about to be replaced, if there are any."""
+    if not has_old_verdicts(store, batch) or store.damaged(batch, WORLDS, ORIGINS, owed=True):
+        return None
+    if not str(OUTPUTS.recipe(store, batch)).startswith(f"{JUDGE_VERSION} "):
+        write_bytes(_accepted_earlier(store, batch), "\n".join(sorted(accepted_attempts(store, batch))).encode())
+    return store.read(WORLDS, batch, "world_id", "accepted")
 
 
 def _recipe(store: TableStore) -> str:
@@ -126,9 +166,9 @@ def _world_rows(
             "playable": True,
             "title": world.title,
             "characters": len(world.characters),
-            "encounters": len(world.encounters),
+            "encounters": len({scene_of(encounter.id) for encounter in world.encounters}),
             "spools": len(world.spools),
-            "endings": sum(outcome.kind == "ending" for outcome in survey.outcomes),
+            "endings": len({scene_of(each.encounter) for each in survey.outcomes if each.kind == "ending"}),
             "exact": survey.complete,
             "mean_turns": len(survey.log.reactions) / survey.plays,
         }

@@ -21,7 +21,7 @@ WORLDS = Table(
         *(Column(name, "DOUBLE", "A score from 0 to 1, before its weight.") for name in SCORE_NAMES),
         Column("playable", "BOOLEAN", "Whether it was read without a fault. If not, the columns below are null."),
         Column("characters", "INTEGER", "The size of the cast."),
-        Column("encounters", "INTEGER", "All encounters, reached or not."),
+        Column("encounters", "INTEGER", "All scenes, reached or not. The variants of a scene count as one."),
         Column("spools", "INTEGER", "All spools."),
         Column("endings", "INTEGER", "The endings that were reached."),
         Column("exact", "BOOLEAN", "Whether every state was visited, so that `endings.probability` is exact."),
@@ -31,6 +31,8 @@ WORLDS = Table(
         Column("dead_end_rate", "DOUBLE", "The share of plays that get stuck or loop."),
         Column("secret_reachability", "DOUBLE", "The share of plays that pass a gate which other plays find closed."),
         Column("choice_impact", "DOUBLE", "How far the average choice moves the odds of the outcomes, from 0 to 1."),
+        Column("cohesion", "DOUBLE", "How much better its passages fit their places than shuffled ones, as a z-score."),
+        Column("on_topic", "DOUBLE", "How far it is about the themes that were asked for, from 0 to 1."),
     ),
 )
 
