@@ -9,7 +9,8 @@ from narrative_assets.engine.reference import initial_state, select
 from narrative_assets.parallel import collector_paused
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
-from narrative_assets.storyworld.drafts.compiler import compile_draft, parse_draft
+from narrative_assets.storyworld.drafts.compiler import compile_draft
+from narrative_assets.storyworld.drafts.parsing import parse_draft
 from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.reader import read_world, with_assumed_start
 from narrative_assets.storyworld.text_files import read_file

@@ -13,6 +13,7 @@ from narrative_cli import (
     corpus,
     evaluate,
     export,
+    pack,
     play,
     review,
     run,
@@ -31,7 +32,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, status, corpus, world, play, show, search, evaluate, review, export, train, shakespeare, agent):
+_USING = (run, status, corpus, world, pack, play, show, search, evaluate, review, export)
+for module in (*_USING, train, shakespeare, agent):
     app.add_typer(module.app)
 
 

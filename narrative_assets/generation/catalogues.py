@@ -13,14 +13,13 @@ from msgspec import Meta, Struct
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.diagnostics import StoryworldError
+from narrative_assets.storyworld.drafts.schema import NAME
 from narrative_assets.storyworld.text_files import decode_text
 
 STRUCTURES = ("branch-and-merge", "hub", "storylets", "parallel-threads")
 
 Conduct = Literal["candour", "kindness", "nerve", "duty", "trust", "patience"]
 Phrase = Annotated[str, Meta(pattern=r"\S")]
-
-_AXIS_ID = re.compile(r"[A-Z][A-Za-z0-9]*_[A-Z][A-Za-z0-9]*")
 
 
 class Setting(Struct, frozen=True, forbid_unknown_fields=True):
@@ -41,6 +40,8 @@ class Setting(Struct, frozen=True, forbid_unknown_fields=True):
     treasure: Phrase = "founder's medal"
     event: Phrase = "the yearly inspection"
     far: Phrase = "the next settlement"
+    outdoors: bool = False
+    plots: tuple[str, ...] = ()
 
 
 class Axis(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,6 +59,7 @@ class Catalogue(Struct, frozen=True):
     axes: tuple[Axis, ...]
     structures: tuple[str, ...]
     tones: tuple[str, ...]
+    packs: tuple[str, ...] = ()
 
     def names(self) -> dict[str, tuple[str, ...]]:
         """Return each list as configs spell it."""
@@ -76,6 +78,7 @@ class _File(Struct, frozen=True, forbid_unknown_fields=True):
     axes: tuple[str | Axis, ...] | None = None
     structures: tuple[str, ...] | None = None
     tones: tuple[Phrase, ...] | None = None
+    packs: tuple[Phrase, ...] = ()
 
 
 @cache
@@ -98,7 +101,8 @@ def load_catalogue(path: Path) -> Catalogue:
         raise NarrativeError(f"the catalogue {path} is not valid TOML: {error}") from None
     except msgspec.ValidationError as error:
         raise NarrativeError(f"the catalogue {path} has a wrong entry: {error}") from None
-    catalogue = _merge(given, default_catalogue())
+    packs = tuple(str((path.parent / Path(each).expanduser()).resolve()) for each in given.packs)
+    catalogue = msgspec.structs.replace(_merge(given, default_catalogue()), packs=packs)
     fault = "gives none of " + ", ".join(_File.__struct_fields__) if given == _File() else _fault(catalogue)
     if fault:
         raise NarrativeError(f"the catalogue {path} {fault}")
@@ -111,7 +115,10 @@ def _merge(given: _File, ours: Catalogue) -> Catalogue:
     axes = {axis.id: axis for axis in ours.axes}
 
     def setting(entry: str | Setting) -> Setting:
-        return settings.get(_tidy(entry), Setting(_tidy(entry))) if isinstance(entry, str) else entry
+        if isinstance(entry, str):
+            return settings.get(_tidy(entry), Setting(_tidy(entry)))
+        is_bare = entry.plots and entry == Setting(entry.name, plots=entry.plots)
+        return msgspec.structs.replace(settings.get(entry.name, entry), plots=entry.plots) if is_bare else entry
 
     def axis(entry: str | Axis) -> Axis:
         return axes.get(entry, Axis(entry)) if isinstance(entry, str) else entry
@@ -141,7 +148,8 @@ def _fault(catalogue: Catalogue) -> str:
         if len(set(setting.places)) < len(setting.places):
             return f"gives {setting.name!r} a place twice; keep one"
     for axis in catalogue.axes:
-        if not _AXIS_ID.fullmatch(axis.id):
+        poles = axis.id.split("_")
+        if len(poles) != 2 or not all(re.fullmatch(NAME, pole) and not pole[0].islower() for pole in poles):
             return f"has the axis {axis.id!r}; write two capitalized poles, low then high, as in 'Wary_Trusting'"
     for structure in catalogue.structures:
         if structure not in STRUCTURES:

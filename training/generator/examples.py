@@ -21,7 +21,7 @@ from narrative_assets.llm.types import Messages, turn
 from narrative_assets.parallel import in_chunks, silently
 from narrative_assets.store.files import write_bytes
 from narrative_assets.store.table_store import TableStore
-from narrative_assets.storyworld.drafts.compiler import parse_draft
+from narrative_assets.storyworld.drafts.parsing import parse_draft
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.storyworld.model import content_id
 from training.checkpoints import read_json

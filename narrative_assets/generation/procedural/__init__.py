@@ -1,4 +1,4 @@
-"""The offline writer: it plans a story for a config, then words the plan from a grammar."""
+"""The offline writer: a planner whose plots, subplots and dilemmas are data."""
 
 from narrative_assets.generation.catalogues import Catalogue
 from narrative_assets.generation.configs import Config
@@ -12,7 +12,7 @@ from narrative_assets.storyworld.drafts.schema import Draft
 __all__ = ["VERSION", "PassageBrief", "Plan", "assemble", "briefs", "plan_story", "synopsis", "word", "write_draft"]
 
 # Raise this whenever any config would get a different draft.
-VERSION = 1
+VERSION = 2
 
 
 def write_draft(config: Config, seed: int, catalogue: Catalogue) -> Draft:

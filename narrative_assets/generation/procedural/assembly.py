@@ -1,20 +1,28 @@
 """Puts a plan and its words together as a draft."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from os.path import commonprefix
 
 from narrative_assets.generation.procedural.plan import (
-    PLAYER,
-    Cell,
+    THRESHOLD,
+    Goal,
     Node,
-    Option,
     Plan,
     Result,
+    Selection,
+    Telling,
     Test,
     option_key,
     result_key,
+    telling_keys,
 )
-from narrative_assets.generation.procedural.tuning import LAST_RESORT
+from narrative_assets.generation.procedural.staging import INSIGHT
+from narrative_assets.generation.procedural.templates import PLAYER
 from narrative_assets.storyworld.drafts.schema import Choice, Draft, Member, Outcome, Scene
+from narrative_assets.storyworld.drafts.variants import escaped, has_variants
+
+_BETWEEN_SENTENCES = re.compile(r"(?:(?<=[.?!])|(?<=[.?!]”)) ")
 
 
 def assemble(plan: Plan, texts: Mapping[str, str]) -> Draft:
@@ -22,59 +30,82 @@ def assemble(plan: Plan, texts: Mapping[str, str]) -> Draft:
     return Draft(
         title=texts["title"],
         about=texts["about"],
-        cast=(Member(PLAYER, "You"), *(Member(one.id, one.name, one.pronoun) for one in plan.company.cast)),
+        cast=(Member(PLAYER, "You"), *(Member(one.id, one.name, one.pronoun) for one in plan.people if one.id)),
         axes=plan.config.axes,
         acts=tuple(map(_act, range(plan.config.spools))),
-        scenes=tuple(_scene(node, texts) for node in plan.nodes),
+        scenes=tuple(_scene(node, plan.goal, texts) for node in plan.nodes),
+        plot=plan.plot,
     )
 
 
-def _scene(node: Node, texts: Mapping[str, str]) -> Scene:
-    gate, priority = [], ""
-    if node.after:
-        gate.append(f"seen {node.after.id}")
-        priority = str(LAST_RESORT)
-    if node.before:
-        gate.append(f"not seen {node.before.id}")
-    if node.gate:
-        gate.append(_test(node.gate))
-    if node.priority:
-        priority = ("-" if node.priority[1] < 0 else "") + _cell(node.priority[0])
+def _scene(node: Node, goal: Goal, texts: Mapping[str, str]) -> Scene:
     choices = tuple(
         Choice(
-            text=texts[option_key(node, n)],
-            outcomes=tuple(_outcome(result, texts[result_key(node, n, m)]) for m, result in enumerate(option.results)),
-            gate=_gate(option),
+            # A choice cannot have variants, so what looks like one in a user's or a model's words is opened up.
+            text=re.sub(r"\{(?=if\s)", "{ ", texts[option_key(node, n)]),
+            outcomes=tuple(
+                _outcome(result, _passage(result_key(node, n, m), result.tellings, texts))
+                for m, result in enumerate(option.results)
+            ),
+            gate=_all(option.gate),
         )
         for n, option in enumerate(node.options)
     )
-    title = texts[f"{node.id}.title"]
-    return Scene(node.id, _act(node.act), title, texts[node.id], " and ".join(gate), priority, choices)
+    gate = _gate(node, node.selection, goal) if node.selection else ""
+    priority: str | float = round(0.9 - 0.05 * node.selection.rank, 2) if node.selection else ""
+    text = _passage(node.id, node.tellings, texts)
+    return Scene(node.id, _act(node.act), texts[f"{node.id}.title"], text, gate, priority, choices)
 
 
-def _gate(option: Option) -> str:
-    if option.unless_seen:
-        return f"not seen {option.unless_seen.id}"
-    if option.after_any:
-        return " or ".join(f"seen {node.id}" for node in option.after_any)
-    return " and ".join(map(_test, option.gate))
+def _gate(node: Node, selection: Selection, goal: Goal) -> str:
+    parts = [_seen_any(selection.after)]
+    if rivals := [each for each in selection.rivals if each is not node]:
+        parts.append(f"not {_seen_any(rivals)}")
+    if selection.won is not None and goal.tests:
+        parts.append(f"{'' if selection.won else 'not '}at least {goal.least} of ({', '.join(map(_test, goal.tests))})")
+    return " and ".join([*parts, *map(_test, selection.tests)])
+
+
+def _seen_any(nodes: Sequence[Node]) -> str:
+    listed = " or ".join(f"seen {node.id}" for node in nodes)
+    return f"({listed})" if nodes[1:] else listed
+
+
+def _passage(key: str, tellings: list[Telling], texts: Mapping[str, str]) -> str:
+    """Write the sentences that all tellings share once, and the rest as variants."""
+    if len(tellings) == 1:
+        return escaped(texts[key]) if has_variants(texts[key]) else texts[key]
+    told = [_BETWEEN_SENTENCES.split(escaped(texts[name])) for name, _ in telling_keys(key, tellings)]
+    head = len(commonprefix(told))
+    tail = len(commonprefix([each[head:][::-1] for each in told]))
+    middle = ""
+    for telling, sentences in zip(tellings, told, strict=True):
+        own = " ".join(sentences[head : len(sentences) - tail])
+        if telling.when:
+            middle += f"{{{'elif' if middle else 'if'} {_all(telling.when)}}}{own}"
+        elif own:
+            middle += f"{{else}}{own}"
+    return " ".join([*told[0][:head], middle + "{end}", *told[0][len(told[0]) - tail :]])
 
 
 def _outcome(result: Result, text: str) -> Outcome:
-    effects = [f"{_cell(cell)} {amount:+}" for cell, amount in result.changes]
-    if result.closes is not None:
-        effects.append(f"close {_act(result.closes)}")
-    if result.opens is not None:
-        effects.append(f"open {_act(result.opens)}")
-    return Outcome(text, " and ".join(map(_test, result.when)), tuple(effects), result.next.id if result.next else "")
+    effects = (
+        *(f"{'.'.join(cell)} {amount:+}" for cell, amount in result.changes.items()),
+        *(f"{'.'.join(cell)} toward truth {INSIGHT}" for cell in result.insights),
+        *(f"set {fact}" for fact in result.adds),
+        *(f"open {_act(act)}" for act in result.opens),
+    )
+    return Outcome(text, _test(result.when) if result.when else "", effects, result.next.id if result.next else "")
+
+
+def _all(tests: Iterable[Test]) -> str:
+    return " and ".join(map(_test, tests))
 
 
 def _test(test: Test) -> str:
-    return f"{_cell(test.cell)} {'>=' if test.above else '<'} {test.threshold}"
-
-
-def _cell(cell: Cell) -> str:
-    return f"{PLAYER}.{cell.axis}" if cell.holder == PLAYER else f"{cell.holder}.{cell.axis}.{PLAYER}"
+    if len(test.cell) == 1:
+        return test.cell[0] if test.positive else f"not {test.cell[0]}"
+    return f"{'.'.join(test.cell)} {f'>= {THRESHOLD}' if test.positive else f'<= -{THRESHOLD}'}"
 
 
 def _act(act: int) -> str:

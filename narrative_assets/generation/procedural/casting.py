@@ -1,57 +1,63 @@
-"""Chooses a story's premise, secret and people, and says what its axes mean."""
+"""Chooses a story's plot and people, and says what its axes mean."""
 
 import re
 from random import Random
 
 from narrative_assets.generation.catalogues import Catalogue, Setting
 from narrative_assets.generation.configs import Config
-from narrative_assets.generation.procedural.library import library
-from narrative_assets.generation.procedural.plan import Company, Person, Trait
+from narrative_assets.generation.procedural.library import Library
+from narrative_assets.generation.procedural.plan import Person, Trait
+from narrative_assets.generation.procedural.templates import CONDUCTS, Pack, Role, shared
 
-_PARTS = ("rival", "friend", "elder", "newcomer")
-_CONDUCTS = ("kindness", "candour", "nerve", "trust", "patience", "duty")
+_FOR_A_THEME, _FOR_A_KEYWORD = 3, 60
 
 
-def gather(config: Config, catalogue: Catalogue, rng: Random) -> Company:
-    """Choose a story's setting, premise, secret, cast and traits."""
-    # A config that was written by hand may name a setting or an axis outside the catalogue: it is a plain entry.
-    setting = next((entry for entry in catalogue.settings if entry.name == config.setting), Setting(config.setting))
-    premise = rng.choice(library().premises)
-    parts = ["suspect", *rng.sample(_PARTS, len(_PARTS)), *["anyone"] * (config.characters - 2 - len(_PARTS))]
-    # After the cast comes a neighbour, for the scenes that anyone could play.
-    parts.insert(config.characters - 1, "anyone")
-    spare = [role for role in library().lines["spare_roles"] if role not in setting.roles]
-    roles = [*rng.sample(setting.roles[1:], len(setting.roles) - 1), *rng.sample(spare, len(spare))]
-    people = []
-    initials = ""
-    for n, (part, role) in enumerate(zip(parts, roles, strict=False)):
-        pronoun = rng.choice(("she", "he"))
+def choose_plot(config: Config, setting: Setting, library: Library, rng: Random) -> Pack:
+    """Draw one of the plots that suit the setting, with better odds for those that the config's words point to."""
+    suited = [library.plots[name] for name in setting.plots]
+    suited = suited or [pack for pack in library.plots.values() if setting.outdoors or not pack.outdoors]
+    asked = " ".join(re.findall(r"[\w-]+", " ".join((config.setting, *config.themes)).casefold()))
+    weights = [
+        1
+        + _FOR_A_THEME * sum(theme.casefold() in pack.themes for theme in config.themes)
+        + _FOR_A_KEYWORD * any(f" {word}{s} " in f" {asked} " for word in pack.keywords for s in ("", "s"))
+        for pack in suited
+    ]
+    return rng.choices(suited, weights)[0]
+
+
+def gather(config: Config, setting: Setting, plot: Pack, rng: Random) -> tuple[Person, ...]:
+    """Make a person for each of the plot's roles, in their order, and then others to fill the cast and side scenes."""
+    parts = list(plot.roles.values())
+    while len(parts) < config.characters - 1 or sum(not part.away for part in parts) < 2:
+        parts.append(Role())
+    spare = [role for role in shared().spare_roles if role not in setting.roles]
+    jobs = [*rng.sample(setting.roles[1:], len(setting.roles) - 1), *rng.sample(spare, len(spare))]
+    pronouns, initials, people = rng.sample(("she", "he"), 2), "", []
+    for n, (part, job) in enumerate(zip(parts, jobs, strict=False)):
+        # The two who share the most scenes get different pronouns.
+        pronoun = pronouns[n] if n < 2 else rng.choice(pronouns)
         if n < config.characters - 1:
-            name = rng.choice([name for name in library().names[pronoun] if name[0] not in initials])
+            name = rng.choice([name for name in shared().names[pronoun] if name[0] not in initials])
             initials += name[0]
-            people.append(Person(name.lower(), name, pronoun, role, part))
+            people.append(Person(name.lower(), name, pronoun, job, part.wants, part.away))
         else:
-            people.append(Person("", f"the {role}", pronoun, role, part))
-    return Company(
-        setting=setting,
-        premise=premise,
-        secret=rng.choice(premise.secrets),
-        cast=tuple(person for person in people if person.id),
-        walk_ons=tuple(person for person in people if not person.id),
-        traits=_traits(config.axes, catalogue),
-    )
+            people.append(Person("", f"the {job}", pronoun, job, part.wants, part.away))
+    return tuple(people)
 
 
-def _traits(axes: tuple[str, ...], catalogue: Catalogue) -> tuple[Trait, ...]:
+def traits_of(axes: tuple[str, ...], catalogue: Catalogue) -> tuple[Trait, ...]:
+    """Say what moves each axis. The first trait is the one on which people think well or ill of each other."""
     known = {axis.id: axis.conduct for axis in catalogue.axes if axis.id in axes and axis.conduct}
-    free = sorted(_CONDUCTS, key=lambda conduct: conduct in known.values())
+    free = sorted(CONDUCTS, key=lambda conduct: conduct in known.values())
     traits = []
     for axis in axes:
-        low, _, high = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", axis).lower().partition("_")
         if axis in known:
+            low, _, high = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", axis).lower().partition("_")
             traits.append(Trait(axis, known[axis], low, high))
         else:
-            # These poles may be nouns, and nothing says what moves them, so they take a conduct that is not in use.
-            traits.append(Trait(axis, free[0], f"closer to {low} than to {high}", f"closer to {high} than to {low}"))
+            # Its poles may be nouns, or not English, so the text uses the words of a conduct that no other axis has.
+            traits.append(Trait(axis, free[0], *shared().poles[free[0]]))
             free.append(free.pop(0))
-    return tuple(traits)
+    regard = ("candour", "kindness", "duty", "trust", "patience", "nerve")
+    return tuple(sorted(traits, key=lambda trait: regard.index(trait.conduct)))

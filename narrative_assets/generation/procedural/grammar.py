@@ -1,62 +1,41 @@
-"""Templates: `[one|another]` offers alternatives, which may nest, and `{slot}` stands for a value."""
+"""Templates: `[one|another]` offers alternatives, `{slot}` stands for a value, and `{if fact}…{end}` is a recall."""
 
 import re
 from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple
+from random import Random
 
-_TOKEN = re.compile(r"([\[\]|]|\{\w+\})")
-# It begins with a plain set of characters, for which `re` scans several times as fast as for alternatives.
-_SENTENCE_START = re.compile(r"[.?!](?: |(?<=\.)” )“?[a-z]")
-_SMALL_WORDS = frozenset(["a", "an", "and", "as", "by", "for", "from", "in", "of", "on", "the", "to"])
+SLOT = re.compile(r"(\b[Aa] )?\{(?!end\})(\w+)(?:\.(\w+))?\}")
+RECALL = re.compile(r"\{if ([^{}]+)\}(.*?)\{end\}", re.DOTALL)
+INNERMOST = re.compile(r"\[([^\[\]]*)\]")
 
-
-class Slot(NamedTuple):
-    """A named placeholder in a template."""
-
-    name: str
+# After a quoted question or cry a new sentence begins, unless what follows says who spoke.
+_SPEAKS = r"(?:\S+ ){0,3}(?:says|asks|cries|calls|shouts|whispers|demands|adds|say|ask)\b"
+_SENTENCE_START = re.compile(rf"[.?!](?:\s+|(?<=\.)”\s+|”\s+(?!{_SPEAKS}))“?[a-z]")
+_SMALL_WORDS = frozenset(["a", "an", "and", "as", "at", "by", "for", "from", "in", "of", "on", "the", "to", "with"])
 
 
-Parts = list["str | Slot | list[Parts]"]
+def drawn(template: str, rng: Random) -> str:
+    """Choose one of each group of alternatives. Slots and recalls stay."""
+    count = 1
+    while count:
+        template, count = INNERMOST.subn(lambda group: rng.choice(group[1].split("|")), template)
+    return template
 
 
-@cache
-def parse(template: str) -> Parts:
-    """Parse a template into text, slots and groups of alternatives. Raises ValueError if it is malformed."""
-    groups: list[list[Parts]] = [[[]]]
-    for token in filter(None, _TOKEN.split(template)):
-        if token == "[":
-            groups.append([[]])
-        elif token in "|]" and len(groups) == 1:
-            raise ValueError(f"{token!r} stands outside brackets in {template!r}")
-        elif token == "|":
-            groups[-1].append([])
-        elif token == "]":
-            alternatives = groups.pop()
-            groups[-1][-1].append(alternatives)
-        else:
-            groups[-1][-1].append(Slot(token[1:-1]) if token[0] == "{" else token)
-    if len(groups) > 1:
-        raise ValueError(f"a bracket is left open in {template!r}")
-    return groups[0][0]
+def filled(template: str, value: Callable[[str, str | None], str]) -> str:
+    """Put each slot's value in its place. A value is never parsed, so a user's words may hold any bracket."""
 
+    def fill(slot: re.Match[str]) -> str:
+        text, article = value(slot[2], slot[3]), slot[1] or ""
+        return (f"{article[0]}n " if article and text.startswith(tuple("aeio")) else article) + text
 
-def expand(parts: Parts, fill: Callable[[str], str], chance: Callable[[], float]) -> str:
-    """`chance` gives numbers from 0 up to 1, and 0 takes the first alternative."""
-    text = ""
-    for part in parts:
-        if isinstance(part, str):
-            text += part
-        elif isinstance(part, list):
-            text += expand(part[int(chance() * len(part))], fill, chance)
-        else:
-            text += fill(part.name)
-    return text
+    return SLOT.sub(fill, template)
 
 
 def sentence_case(text: str) -> str:
-    """Capitalize the first letter of each sentence."""
-    return _SENTENCE_START.sub(lambda match: match[0].upper(), ". " + text)[2:]
+    """Capitalize the first letter of each sentence, and leave single spaces."""
+    text = re.sub(r" {2,}", " ", text).strip()
+    return _SENTENCE_START.sub(lambda match: match[0][:-1] + match[0][-1].upper(), ". " + text)[2:]
 
 
 def title_case(text: str) -> str:

@@ -1,209 +1,158 @@
-"""The shape of a story: an opening, an inquiry, the suspect's admission, its aftermath, a hearing and the endings.
+"""Lays a plot out in layers. A play passes one scene of each, so a larger story is wider before it is longer."""
 
-The config's structure decides how the scenes of the inquiry and the aftermath are joined.
-"""
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
-import itertools
-from random import Random
+from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.configs import Config
+from narrative_assets.generation.procedural import routing
+from narrative_assets.generation.procedural.grammar import SLOT, drawn
+from narrative_assets.generation.procedural.plan import Flow, Node, Option, Play, Result, Selection, Telling, Test
+from narrative_assets.generation.procedural.routing import Candidate, Route
+from narrative_assets.generation.procedural.sides import Scenes, Sides
+from narrative_assets.generation.procedural.staging import Stager, merged, share
+from narrative_assets.generation.procedural.templates import Stage, shared
+from narrative_assets.generation.procedural.voice import Thread, Voice
 
-from narrative_assets.generation.configs import FEWEST_SCENES, Config
-from narrative_assets.generation.procedural.dealer import Dealer
-from narrative_assets.generation.procedural.library import Stage, library
-from narrative_assets.generation.procedural.plan import Company, Node, Option, Person, Result
-
-# A stretch of scenes that play enters once and never returns to. Acts are made of whole blocks.
-Block = list[Node]
-
-_SPINE_BLOCKS = 4
-_ALWAYS = ("exposed", "mended")
-
-
-def lay_out(config: Config, company: Company, rng: Random) -> list[Block]:
-    """Build a story's scenes, as blocks in the order of play."""
-    layout = _Layout(company, rng)
-    free = config.encounters - config.endings - FEWEST_SCENES
-    if free:
-        free -= 1
-        # Scenes that stand alone make sure of a block for every act.
-        alone = max(0, config.spools - _SPINE_BLOCKS)
-        joined = free - alone
-        early = round(joined * rng.uniform(0.4, 0.65))
-        if joined < 6:
-            # Too few to show the structure twice: one stage gets at least three scenes, and the inquiry at least one.
-            early = joined if joined < 4 else rng.choice((1, joined))
-        layout.stage(config.structure, "early", early, alone // 2)
-        layout.single(layout.dealer.staged(library().turn, company.cast[0]))
-        layout.stage(config.structure, "late", joined - early, alone - alone // 2)
-    layout.finish(config.endings)
-    _divide(layout.blocks, config.spools, rng)
-    return layout.blocks
+_SAMPLE = 144
+# The layer that each further scene widens. A is the side layer before the turn, and B the one after it.
+_GROWTH = "A early late B early late A B early B late A turn climax B A late B A B turn A B late climax A B A B".split()
+_MOST_ERRANDS, _WIDEST_EXTRA = 7, 9
+_TURNED = Test(("turn__passed",))
 
 
-class _Layout:
-    def __init__(self, company: Company, rng: Random) -> None:
-        self.company = company
-        self.rng = rng
-        self.dealer = Dealer(company, rng)
-        self.last = self.dealer.opening()
-        self.blocks: list[Block] = [[self.last]]
-        # Options that lead nowhere yet, and storylets that wait for the scene that will end them.
-        self.loose = list(self.last.options)
-        self.pool: list[Node] = []
+class Layout:
+    """Builds every scene but the endings. `pending` holds the outcomes that lead nowhere yet."""
 
-    def stage(self, structure: str, stage: Stage, count: int, alone: int) -> None:
-        add = {
-            "branch-and-merge": self._layer,
-            "hub": self._hub,
-            "storylets": self._storylets,
-            "parallel-threads": self._threads,
-        }[structure]
-        while count:
-            count -= add(stage, count)
-        for _ in range(alone):
-            self._alone(stage)
+    def __init__(self, config: Config, plot: Thread, sides: Sides, places: Sequence[str], stager: Stager) -> None:
+        self.config, self.plot, self.sides, self.places, self.stager = config, plot, sides, places, stager
+        self.rng = stager.rng
+        self.layers: list[list[Node]] = []
+        self.pending: list[Result] = []
+        self.left = config.encounters - config.endings
+        self._hub: Node | None = None
 
-    def single(self, node: Node) -> None:
-        """A scene that every play passes through."""
-        if self.pool:
-            node.after = self.last
-            for storylet in self.pool:
-                storylet.before = node
+    @property
+    def plays(self) -> list[Play]:
+        """The whole sample, as it stands after the last layer."""
+        return [play for result in self.pending for play in result.flow.plays]
+
+    def build(self) -> None:
+        """Use exactly the scenes that the config asks for."""
+        has_hub = self.config.structure == "hub" and self.left >= 6 and bool(self.plot.pack.pauses)
+        widths = Counter(["turn", "climax", *_GROWTH[: self.left - 3 - has_hub]])
+        climaxes = min(widths["climax"], sum(not beat.needs for beat in self.plot.pack.stage("climax")))
+        opening = self.rng.choice([beat for beat in self.plot.pack.stage("opening") if not beat.needs])
+        start = Flow([{} for _ in range(_SAMPLE)])
+        self._close([self.stager.node(opening, self._voice(self.plot), start, ())])
+
+        self._act("early", widths["early"], widths["A"], self._first_sides(widths["B"]), has_hub)
+        self._layer(self._main("turn"), widths["turn"], mood=self._mood())
+        side = self.left - climaxes - widths["late"]
+        self._act("late", widths["late"], min(side, _WIDEST_EXTRA), self._later_sides(), has_hub)
+        while self.left > climaxes:
+            self._extra_layer(self.left - climaxes)
+        self._layer((each for each in self._main("climax") if not each.needs), climaxes, by_links=True)
+
+    def _act(self, stage: Stage, main: int, side: int, sides: Iterator[Candidate], has_hub: bool) -> None:
+        if has_hub and main + side >= 2:
+            scenes = islice(self._main(stage), main)
+            self._errands(list(islice(chain(scenes, sides), min(main + side, _MOST_ERRANDS))), stage == "late")
         else:
-            self._join(self.loose, [node])
-        self.blocks.append([*self.pool, node])
-        self.last, self.loose, self.pool = node, list(node.options), []
+            missing = main - self._layer(self._main(stage), main)
+            self._layer(sides, side + missing)
 
-    def finish(self, count: int) -> None:
-        content, rng = library(), self.rng
-        names = list(_ALWAYS)
-        if count > 3 or (count == 3 and rng.random() < 0.5):
-            names.append("truth")
-        others = [beat.id for beat in content.endings if beat.id not in (*_ALWAYS, "truth")]
-        names += rng.sample(others, count - len(names))
-        hearing = self.dealer.node(content.hearing)
-        hearing.kind = "hearing"
-        secret = self.dealer.node(self.company.secret, self.company.cast[0])
-        secret.kind = "secret"
-        endings = {beat.id: self.dealer.node(beat) for beat in content.endings if beat.id in names}
-        for ending in endings.values():
-            ending.kind = "ending"
+    def _main(self, stage: Stage) -> Iterator[Candidate]:
+        """Yield a stage's scenes: one without needs, and then mostly those that follow from an earlier choice."""
+        beats = sorted(self.plot.pack.stage(stage), key=lambda beat: self.rng.random() - 0.5 * bool(beat.needs))
+        if free := next((beat for beat in beats if not beat.needs), None):
+            yield from self._candidates((beat, self.plot) for beat in sorted(beats, key=lambda beat: beat is not free))
 
-        # The plea is always there, and every other ending brings the one move that can lead to it.
-        plea, *rest = (move for move in content.hearing.moves if move.to in names and move.otherwise_to in names)
-        plain = [move for move in rest if move.to in _ALWAYS and move.otherwise_to in _ALWAYS]
-        moves = [plea, *(move for move in rest if move not in plain)]
-        moves += rng.sample(plain, max(0, rng.choice((2, 3, 3)) - len(moves)))
-        rng.shuffle(moves)
-        for move in moves:
-            results = [Result(next=endings[move.to]), Result(False, next=endings[move.otherwise_to])]
-            hearing.options.append(Option(move, results))
-        if len(self.blocks) < _SPINE_BLOCKS or rng.random() < 0.5:
-            hearing.options.append(Option(content.surety, [Result(next=endings[content.surety.to])], earned=True))
-        hearing.options.append(Option(content.summons, [Result(next=secret)], earned=True))
-        secret.options = [
-            Option(move, [Result(next=endings[move.to])]) for move in content.revelation.moves if move.to in names
-        ]
-        self.single(hearing)
-        self.blocks.append([secret, *endings.values()])
+    def _first_sides(self, later: int) -> Iterator[Candidate]:
+        dilemmas = self.sides.offer_dilemmas()
+        if self.config.structure == "parallel-threads" and later > 1:
+            return self._candidates(chain(self.sides.offer_setups(1 + (later > 4)), dilemmas))
+        return self._candidates(chain(islice(dilemmas, 2), self.sides.offer_setups(int(later > 2)), dilemmas))
 
-    def _alone(self, stage: Stage) -> int:
-        self.single(self.dealer.scene(stage))
-        return 1
+    def _later_sides(self) -> Iterator[Candidate]:
+        dilemmas, payoffs = self.sides.offer_dilemmas(), self.sides.payoffs
+        self.sides.payoffs = []
+        return self._candidates(chain(islice(dilemmas, 1), payoffs, dilemmas))
 
-    def _layer(self, stage: Stage, most: int) -> int:
-        """Scenes side by side, of which a play sees one, or none if its choice skips the layer."""
-        narrowest = 2 if len(self.blocks[-1]) == 1 else 1
-        width = min(most, len(self.loose), self.rng.randint(narrowest, 3))
-        layer = [self.dealer.scene(stage) for _ in range(width)]
-        skipping = []
-        if len(self.loose) > max(width, 2) and self.rng.random() < 0.3:
-            skipping.append(self.loose.pop(self.rng.randrange(len(self.loose))))
-        self._join(self.loose, layer)
-        self.blocks.append(layer)
-        self.loose = [*(option for node in layer for option in node.options), *skipping]
-        return width
+    def _extra_layer(self, wanted: int) -> None:
+        is_scarce = wanted > len(self.sides.dilemmas)
+        scenes = self._candidates(self.sides.offer_dilemmas(copies=is_scarce))
+        if not self._layer(scenes, min(wanted, _WIDEST_EXTRA), by_links=True):
+            raise NarrativeError(f"the packs have too few dilemmas for {self.config.encounters} encounters")
 
-    def _hub(self, stage: Stage, most: int) -> int:
-        """Errands that each lead back to one scene, which can be left after the first of them."""
-        if most < 3:
-            return self._alone(stage)
-        hub, lanes = self._crossroads(stage, most, self.rng.randint(4, 7), threaded=False)
-        hub.kind = "hub"
-        for option, lane in zip(hub.options, lanes, strict=True):
-            option.unless_seen = lane[0]
-            self._join(lane[-1].options, [hub])
-        self.loose = [self.dealer.option(move, None) for move in hub.beat.moves]
-        for option in self.loose:
-            option.after_any = tuple(lane[0] for lane in lanes)
-        hub.options += self.loose
-        return len(self.blocks[-1])
+    def _candidates(self, scenes: Scenes | Iterable) -> Iterator[Candidate]:
+        for beat, thread in scenes:
+            needs = tuple(self.stager.test(need, thread, self.plays) for need in beat.needs)
+            if not needs or share(needs, self.plays):
+                yield Candidate(beat, thread, needs)
 
-    def _threads(self, stage: Stage, most: int) -> int:
-        """Lines of scenes that each follow one person, with a few crossings from one line to the next."""
-        if most < 3:
-            return self._alone(stage)
-        fork, lanes = self._crossroads(stage, most, self.rng.randint(7, 13), threaded=True)
-        fork.kind = "fork"
-        for lane, beside in zip(lanes, lanes[1:] + lanes[:1], strict=True):
-            for node, crossing in zip(lane[:-1], beside[1:], strict=False):
-                if self.rng.random() < 0.3:
-                    self._join([self.rng.choice(node.options)], [crossing])
-        self.loose = [option for lane in lanes for option in lane[-1].options]
-        return len(self.blocks[-1])
+    def _layer(self, candidates: Iterator[Candidate], width: int, mood: str = "", by_links: bool = False) -> int:
+        """Add a layer of at most this many scenes, and say how many it has."""
+        first = next(candidates, None) if width > 0 else None
+        if first is None:
+            return 0
+        route = routing.selected if self.config.structure == "storylets" and not by_links else routing.linked
+        routes = route(self.stager, self.pending, chain([first], candidates), width)
+        nodes = tuple(self._staged(each, mood) for each in routes)
+        for rank, (each, node) in enumerate(zip(routes, nodes, strict=True)):
+            if each.selected_after:
+                node.selection = Selection(tuple(self.layers[-1]), nodes, each.tests, rank)
+        self._close(list(nodes))
+        return len(nodes)
 
-    def _crossroads(self, stage: Stage, most: int, size: int, *, threaded: bool) -> tuple[Node, list[list[Node]]]:
-        """A scene whose options each set off down a lane of scenes."""
-        size = most if most - size < 3 else size
-        head = self.dealer.hub(stage)
-        self._join(self.loose, [head])
-        count = min(size - 1, self.rng.choice((2, 2, 3) if threaded else (2, 3, 3, 3)))
-        lengths = [1] * count
-        for n in range(size - 1 - count):
-            lengths[n % count if self.rng.random() < 0.7 else self.rng.randrange(count)] += 1
-        cast = self.rng.sample(self.company.cast, len(self.company.cast))
-        people: list[Person | None] = [*(cast if threaded else ()), None, None, None]
-        places = self.rng.sample([at for at in self.company.setting.places if at != head.place], count)
-        lanes = []
-        for length, person, place in zip(lengths, people, places, strict=False):
-            lane = [self.dealer.scene(stage, person) for _ in range(length)]
-            lane[0].place = place
-            head.options.append(Option(None, [Result(next=lane[0])]))
-            for node, onward in itertools.pairwise(lane):
-                self._join(node.options, [onward])
-            lanes.append(lane)
-        # Step by step across the lanes, so that a crossing always leads to a later scene.
-        self.blocks.append([head, *(lane[n] for n in range(max(lengths)) for lane in lanes if n < len(lane))])
-        return head, lanes
+    def _staged(self, route: Route, mood: str = "", voice: Voice | None = None) -> Node:
+        beat, thread, needs = route.candidate
+        flow = merged([each.flow for each in (*route.links, *route.selected_after)], route.plays, needs)
+        node = self.stager.node(beat, voice or self._voice(thread), flow, needs, mood)
+        self.sides.take(beat, thread)
+        for result in route.links:
+            result.next = node
+        return node
 
-    def _storylets(self, stage: Stage, most: int) -> int:
-        """Scenes that nothing links to: the state decides which of them come, and in what order."""
-        if self.pool:
-            return self._alone(stage)
-        size = self.rng.randint(3, 6)
-        self.pool = [self.dealer.scene(stage) for _ in range(most if most - size < 3 else size)]
-        for node in self.pool:
-            node.kind, node.after = "storylet", self.last
-        return len(self.pool)
+    def _errands(self, candidates: list[Candidate], is_late: bool) -> None:
+        """Lead every play to the hub, where the player chooses the next scene. Its second visit has another text."""
+        flow, stager = merged([each.flow for each in self.pending], self.plays), self.stager
+        met, pause = set(flow.met), drawn(self.plot.pack.pauses[is_late], self.rng)
+        text, phase = self._voice(self.plot).say(pause, met), _TURNED._replace(positive=is_late)
+        if self._hub is None:
+            self._hub = Node(stager.new_id("pause"), "Taking Stock", [Telling(text)])
+            self.layers.append([self._hub])
+            self.left -= 1
+        else:
+            self._hub.tellings.insert(0, Telling(text, (phase,)))
+            for option in self._hub.options:
+                option.gate += (_TURNED._replace(positive=False),)
+            for result in self.pending:
+                result.adds += _TURNED.cell
+        for result in self.pending:
+            result.next = self._hub
+        nodes, walks = [], self.rng.sample(shared().walks, len(shared().walks))
+        for candidate, plays in zip(candidates, stager.dealt(flow.plays, [c.needs for c in candidates]), strict=True):
+            voice, known, errand = self._voice(candidate.thread), set(met), drawn(candidate.beat.errand, self.rng)
+            order, roles = voice.say(errand, known), candidate.thread.roles
+            whom = [roles[slot[2]].name for slot in SLOT.finditer(errand) if slot[2] in roles]
+            walk = drawn(walks.pop() if len(whom) == 1 else self.rng.choice(shared().lone_walks), self.rng)
+            told = Telling(voice.say(walk, known, x="".join(whom)))
+            result = Result([told], Flow(plays, flow.certain, frozenset(known)))
+            gate = tuple(test for test in candidate.needs if not stager.is_certain(test, flow))
+            self._hub.options.append(Option(order, [result], (*gate, *([phase] if self._hub.tellings[1:] else []))))
+            nodes.append(self._staged(Route(candidate, [result], plays=plays), voice=voice))
+        self._close(nodes)
 
-    def _join(self, options: list[Option], targets: list[Node]) -> None:
-        start = self.rng.randrange(len(targets))
-        for n, option in enumerate(options):
-            for result in option.results:
-                astray = not result.favourable and self.rng.random() < 0.4
-                result.next = targets[(start + n + astray) % len(targets)]
+    def _close(self, nodes: list[Node]) -> None:
+        self.stager.carry_out(nodes)
+        self.layers.append(nodes)
+        self.pending = [result for node in nodes for result in node.results]
+        self.left -= len(nodes)
 
+    def _voice(self, thread: Thread) -> Voice:
+        return Voice(thread, self.places, self.rng)
 
-def _divide(blocks: list[Block], acts: int, rng: Random) -> None:
-    """Share the blocks among the acts, and have each way into a new act open it and close the last."""
-    # The secret and the endings are an act of their own only if there are no other blocks to spare.
-    span = max(acts, len(blocks) - 1)
-    shift = rng.random() * (span - acts) / span
-    for n, block in enumerate(blocks):
-        for node in block:
-            node.act = min(acts - 1, int(n * acts / span + shift))
-    for block, following in itertools.pairwise(blocks):
-        for node in block:
-            for result in (result for option in node.options for result in option.results):
-                target = result.next or (node if node.kind == "storylet" else following[0])
-                if target.act != node.act:
-                    result.opens, result.closes = target.act, node.act
+    def _mood(self) -> str:
+        return drawn(self.rng.choice(shared().moods.get(self.config.tone, shared().other_moods)), self.rng)

@@ -1,88 +1,80 @@
-"""The grammar's content, read from the TOML files in `content`. Every string in it is a template."""
+"""The packs that a catalogue can draw on, and what they cannot do for it."""
 
-import tomllib
+from collections.abc import Iterable
 from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
-from typing import Any, Literal
+from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct
-
-# Early scenes come before the suspect admits the deed to the player, and late ones after.
-Stage = Literal["early", "late"]
+from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.catalogues import Catalogue, Setting
+from narrative_assets.generation.procedural.checking import faults_of
+from narrative_assets.generation.procedural.templates import BUILT_IN, Beat, Pack, pack_files, read_pack, shared
 
 
-class Move(Struct, frozen=True, forbid_unknown_fields=True):
-    """A choice. With an `otherwise`, `then` needs the good opinion of whoever is there."""
+class Library(NamedTuple):
+    """Plots by name, subplots, and dilemmas, each with the pack that holds its props."""
 
-    do: str
-    then: str
-    otherwise: str = ""
-    # The conduct that it displays, as "+candour" or "-nerve".
-    shows: tuple[str, ...] = ()
-    # At the hearing: whose opinion decides, the endings that follow, and the share of plays that should get `then`.
-    reads: Literal["present", "suspect", "others"] = "present"
-    to: str = ""
-    otherwise_to: str = ""
-    odds: float = 0.5
+    plots: dict[str, Pack]
+    subplots: tuple[Pack, ...]
+    dilemmas: tuple[tuple[Pack, Beat], ...]
 
-
-class Beat(Struct, frozen=True, forbid_unknown_fields=True):
-    """A scene before it is cast. `part` is who it needs: a part in the cast, `anyone` or `nobody`."""
-
-    id: str
-    title: str
-    purpose: str
-    text: str
-    stage: Stage = "early"
-    part: str = "nobody"
-    moves: tuple[Move, ...] = ()
-    # For a secret: what follows once it is told.
-    sequel: str = ""
-
-
-class Premise(Struct, frozen=True, forbid_unknown_fields=True):
-    """What the suspect did, the reasons there may have been, and the scenes that only this plot can use."""
-
-    title: str
-    about: str
-    problem: str
-    turn: str
-    words: dict[str, str]
-    secrets: tuple[Beat, ...]
-    beats: tuple[Beat, ...]
-
-
-class Library(Struct, frozen=True, forbid_unknown_fields=True):
-    """The content that stories are made from: premises, beats, names and phrases."""
-
-    premises: tuple[Premise, ...]
-    beats: tuple[Beat, ...]
-    opening: Beat
-    turn: Beat
-    hubs: tuple[Beat, ...]
-    hearing: Beat
-    surety: Move
-    summons: Move
-    revelation: Beat
-    endings: tuple[Beat, ...]
-    names: dict[str, tuple[str, ...]]
-    wants: dict[str, tuple[str, ...]]
-    lines: dict[str, tuple[str, ...]]
-    moods: dict[str, tuple[str, ...]]
+    @classmethod
+    def of(cls, packs: Iterable[Pack]) -> "Library":
+        """Gather packs. A later plot or subplot takes the place of an earlier one of the same name."""
+        packs = list(packs)
+        return cls(
+            {pack.plot: pack for pack in packs if pack.plot},
+            tuple({pack.subplot: pack for pack in packs if pack.subplot}.values()),
+            tuple((pack, beat) for pack in packs for beat in pack.stage("dilemma")),
+        )
 
 
 @cache
-def library() -> Library:
-    """Load the packaged content, once."""
-    root = files("narrative_assets.generation.procedural") / "content"
-    frame, phrases = _read(root)
-    beats = [beat for file in _read(root / "beats") for beat in file["beats"]]
-    return msgspec.convert({**frame, **phrases, "premises": _read(root / "premises"), "beats": beats}, Library)
+def built_in_packs() -> tuple[Pack, ...]:
+    """Read our own packs, once."""
+    return tuple(map(read_pack, pack_files(BUILT_IN)))
 
 
-def _read(folder: Traversable) -> list[dict[str, Any]]:
-    """In order of name, because the order decides what a seed draws."""
-    found = sorted((file for file in folder.iterdir() if file.name.endswith(".toml")), key=lambda file: file.name)
-    return [tomllib.loads(file.read_text("utf-8")) for file in found]
+def library(catalogue: Catalogue) -> Library:
+    """Give our packs and the catalogue's. Raises NarrativeError if one has a fault, or a setting's plot is unknown."""
+    found = _library(catalogue.packs)
+    for setting in catalogue.settings:
+        for name in setting.plots:
+            if name not in found.plots:
+                raise NarrativeError(
+                    f"the setting {setting.name!r} asks for the plot {name!r}; choose from {', '.join(found.plots)}"
+                )
+    return found
+
+
+@cache
+def _library(paths: tuple[str, ...]) -> Library:
+    packs = list(built_in_packs())
+    for file in (file for path in paths for file in pack_files(Path(path))):
+        packs.append(read_pack(file))
+        if faults := faults_of(packs[-1]):
+            raise NarrativeError(f"the pack {file} has faults, which `narrative pack check` lists. First: {faults[0]}")
+    return Library.of(packs)
+
+
+def shortfalls(catalogue: Catalogue) -> list[str]:
+    """Say what the procedural writer cannot honour in a catalogue."""
+    found = library(catalogue)
+    packs = (*found.plots.values(), *found.subplots)
+    themes = {theme for each in (*packs, *(beat for _, beat in found.dilemmas)) for theme in each.themes}
+    themes.update(word for pack in packs for word in pack.keywords)
+    lacking = {
+        "writes English only, and has no vocabulary for the settings": [
+            each.name for each in catalogue.settings if each == Setting(each.name, plots=each.plots)
+        ],
+        "has no scenes about the themes": [each for each in catalogue.themes if each.casefold() not in themes],
+        "has no scenes for the axes without a `conduct`": [each.id for each in catalogue.axes if not each.conduct],
+        "has no phrases for the tones": [each for each in catalogue.tones if each not in shared().moods],
+    }
+    return [
+        f"The procedural writer {lack} {', '.join(map(repr, names[:3]))}"
+        + (f" and {len(names) - 3} more" if names[3:] else "")
+        + ". Use a model writer (docs/llm.md), or add what is missing (docs/plots.md)."
+        for lack, names in lacking.items()
+        if names
+    ]

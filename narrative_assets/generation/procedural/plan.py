@@ -1,13 +1,17 @@
-"""A story before it has words. Layout and tuning fill in the scenes; after `plan_story` they are only read."""
+"""A story as the planner lays it out: scenes with their words, conditions and effects."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from narrative_assets.generation.catalogues import Setting
 from narrative_assets.generation.configs import Config
-from narrative_assets.generation.procedural.library import Beat, Move, Premise
 
-PLAYER = "you"
+# A fact is (name,). A value is (holder, axis), then whom the belief is about: nobody, one person or two.
+Cell = tuple[str, ...]
+# The state of one simulated play. A true fact is 1.
+Play = dict[Cell, float]
+
+# An opinion counts from here. One deed passes it, and a deed and its opposite together do not.
+THRESHOLD = 0.1
 
 
 class Person(NamedTuple):
@@ -17,7 +21,8 @@ class Person(NamedTuple):
     name: str
     pronoun: str
     role: str
-    part: str
+    wants: str = ""
+    away: bool = False
 
 
 class Trait(NamedTuple):
@@ -29,85 +34,110 @@ class Trait(NamedTuple):
     high: str
 
 
-class Cell(NamedTuple):
-    """What `holder` thinks of the player on an axis; for the player, what the player is."""
-
-    holder: str
-    axis: str
-
-
 class Test(NamedTuple):
-    """A comparison of one cell with a threshold."""
+    """That a fact is true or false, or that a value is clearly high or clearly low."""
 
     cell: Cell
-    threshold: float
-    above: bool = True
+    positive: bool = True
+
+    def holds(self, play: Play) -> bool:
+        """Say whether it holds in this play."""
+        if len(self.cell) == 1:
+            return (self.cell in play) == self.positive
+        value = play.get(self.cell, 0.0)
+        return value >= THRESHOLD if self.positive else value <= -THRESHOLD
+
+
+class Telling(NamedTuple):
+    """One wording of a passage. The first whose tests all hold is shown, and the last has none."""
+
+    text: str
+    when: tuple[Test, ...] = ()
+
+
+@dataclass(slots=True)
+class Flow:
+    """The plays that pass a point: a sample of them, what holds in all of them, and whom they have all met."""
+
+    plays: list[Play]
+    certain: frozenset[Test] = frozenset()
+    met: frozenset[Person] = frozenset()
 
 
 @dataclass(slots=True, eq=False)
 class Result:
-    """An outcome. Without a `next`, a scene is selected."""
+    """An outcome. `insights` are beliefs that move toward the truth. Without a `next`, a scene is selected."""
 
-    favourable: bool = True
-    when: tuple[Test, ...] = ()
-    changes: list[tuple[Cell, float]] = field(default_factory=list)
+    tellings: list[Telling]
+    flow: Flow
+    when: Test | None = None
+    changes: dict[Cell, float] = field(default_factory=dict)
+    insights: tuple[Cell, ...] = ()
+    adds: tuple[str, ...] = ()
     next: "Node | None" = None
-    opens: int | None = None
-    closes: int | None = None
+    opens: tuple[int, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
 class Option:
-    """A choice: a move, or else setting off for the scene that it leads to."""
+    """A choice, which is offered where its `gate` holds."""
 
-    move: Move | None
+    text: str
     results: list[Result]
-    # An earned option is offered only where its move would succeed, which `gate` then tests.
-    earned: bool = False
     gate: tuple[Test, ...] = ()
-    unless_seen: "Node | None" = None
-    after_any: "tuple[Node, ...]" = ()
+
+
+class Selection(NamedTuple):
+    """How a scene is selected: after one of some scenes, in place of others, where its tests hold, lowest rank first."""
+
+    after: "tuple[Node, ...]"
+    rivals: "tuple[Node, ...]"
+    tests: tuple[Test, ...]
+    rank: int
+    won: bool | None = None
 
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A scene of a plan, before it has words."""
+    """A scene. One without options is an ending. `needs` is what its text takes for granted."""
 
     id: str
-    kind: Literal["opening", "scene", "hub", "fork", "storylet", "hearing", "secret", "ending"]
-    beat: Beat
-    person: Person | None
-    place: str
-    options: list[Option]
+    title: str
+    tellings: list[Telling]
+    options: list[Option] = field(default_factory=list)
+    needs: tuple[Test, ...] = ()
     act: int = 0
-    # Selected scenes are on offer from `after` until `before`. One without a `priority` comes when no other is left.
-    after: "Node | None" = None
-    before: "Node | None" = None
-    gate: Test | None = None
-    priority: tuple[Cell, int] | None = None
+    selection: Selection | None = None
+
+    @property
+    def results(self) -> list[Result]:
+        """The outcomes of all its options."""
+        return [result for option in self.options for result in option.results]
 
 
-@dataclass(frozen=True)
-class Company:
-    """Who and what a story is made of. `cast` leaves out the player, and begins with the suspect."""
+class Goal(NamedTuple):
+    """The player wins if at least so many of the tests hold."""
 
-    setting: Setting
-    premise: Premise
-    secret: Beat
-    cast: tuple[Person, ...]
-    walk_ons: tuple[Person, ...]
-    traits: tuple[Trait, ...]
+    least: int
+    tests: tuple[Test, ...]
+
+    def is_won(self, play: Play) -> bool:
+        """Say whether this play wins."""
+        return sum(test.holds(play) for test in self.tests) >= self.least
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A story's cast, scenes and mechanics, before it has words."""
+    """A story's cast, scenes and mechanics. `people` leaves out the player, and includes walk-ons."""
 
     config: Config
-    # Seeds the wording, so that a plan always reads the same.
-    key: str
-    company: Company
+    plot: str
+    title: str
+    about: str
+    people: tuple[Person, ...]
+    traits: tuple[Trait, ...]
     nodes: tuple[Node, ...]
+    goal: Goal
 
 
 def option_key(node: Node, option: int) -> str:
@@ -118,3 +148,8 @@ def option_key(node: Node, option: int) -> str:
 def result_key(node: Node, option: int, result: int) -> str:
     """Return the key of an outcome's passage, which is its reaction's id in the compiled world."""
     return f"{node.id}_o{option}_r{result}"
+
+
+def telling_keys(key: str, tellings: list[Telling]) -> list[tuple[str, Telling]]:
+    """Key a passage's tellings. The plain one, which stands last, has the passage's own key."""
+    return [(f"{key}.{n + 1}" if telling.when else key, telling) for n, telling in enumerate(tellings)]

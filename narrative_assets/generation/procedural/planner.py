@@ -1,45 +1,64 @@
-"""From a config to a plan: cast it, lay it out, tune it."""
+"""Plans a story for a config: a plot, crossed with the side scenes that its themes choose."""
 
+from collections.abc import Sequence
 from random import Random
 
-import msgspec
-
-from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.catalogues import STRUCTURES, Catalogue
-from narrative_assets.generation.configs import LIMITS, Config, feasible
-from narrative_assets.generation.procedural.casting import gather
-from narrative_assets.generation.procedural.layout import lay_out
-from narrative_assets.generation.procedural.plan import Plan
-from narrative_assets.generation.procedural.tuning import TuningError, tune
-
-_ATTEMPTS = 200
-
-
-def plan_story(config: Config, seed: int, catalogue: Catalogue) -> Plan:
-    """Cast, lay out and tune a story for a config. The same arguments give the same plan."""
-    _check(config)
-    # The config's number is left out: the story depends on what was asked for, and not on where that stands in line.
-    key = msgspec.json.encode([seed, msgspec.structs.replace(config, config_id=0)]).decode()
-    rng = Random(key)
-    company = gather(config, catalogue, rng)
-    for _ in range(_ATTEMPTS):
-        blocks = lay_out(config, company, rng)
-        try:
-            tune(blocks, company, rng)
-        except TuningError:
-            continue
-        return Plan(config, key, company, tuple(node for block in blocks for node in block))
-    raise NarrativeError(f"no playable plan was found for config {config.config_id}; allow more encounters or axes")
+from narrative_assets.generation.catalogues import Catalogue, Setting
+from narrative_assets.generation.configs import Config
+from narrative_assets.generation.procedural.casting import choose_plot, gather, traits_of
+from narrative_assets.generation.procedural.checking import SETTING_SLOTS
+from narrative_assets.generation.procedural.endings import ending_nodes, goal_of
+from narrative_assets.generation.procedural.grammar import drawn, filled
+from narrative_assets.generation.procedural.layout import Layout
+from narrative_assets.generation.procedural.library import Library, library
+from narrative_assets.generation.procedural.plan import Node, Person, Plan
+from narrative_assets.generation.procedural.sides import Sides
+from narrative_assets.generation.procedural.staging import Stager
+from narrative_assets.generation.procedural.templates import shared
+from narrative_assets.generation.procedural.voice import Thread, Voice, introduced
 
 
-def _check(config: Config) -> None:
-    sizes = {name: getattr(config, name) for name in LIMITS} | {"axes": len(config.axes)}
-    for name, (least, most) in LIMITS.items():
-        if not least <= sizes[name] <= most:
-            raise NarrativeError(f"a procedural story has {least} to {most} {name}, not {sizes[name]}")
-    if not feasible(config.characters, config.encounters, config.spools, config.endings):
-        raise NarrativeError(f"{config.encounters} encounters are too few for these endings, spools and characters")
-    if config.structure not in STRUCTURES:
-        raise NarrativeError(f"there is no structure {config.structure!r}; choose from {', '.join(STRUCTURES)}")
-    if len(config.themes) != 2:
-        raise NarrativeError(f"a procedural story has 2 themes, not {len(config.themes)}")
+def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library | None = None) -> Plan:
+    """Plan a story from the catalogue's packs, or from these. The same arguments give the same plan."""
+    rng, packs = Random(f"{seed} {config!r}"), packs or library(catalogue)
+    # A config that was written by hand may name a setting or an axis outside the catalogue: it is a plain entry.
+    setting = next((entry for entry in catalogue.settings if entry.name == config.setting), Setting(config.setting))
+    pack = choose_plot(config, setting, packs, rng)
+    people, traits = gather(config, setting, pack, rng), traits_of(config.axes, catalogue)
+    values = {key: getattr(setting, key) for key in SETTING_SLOTS}
+    values |= {"setting": setting.name, "myrole": setting.roles[0], "tone": config.tone}
+    places = [filled(drawn(place, rng), lambda slot, _: values[slot]) for place in pack.places] or setting.places
+    plot = Thread(pack, "", dict(zip(pack.roles, people, strict=False)), values, rng)
+
+    layout = Layout(config, plot, Sides(packs, config.themes, people, values, rng), places, Stager(traits, rng))
+    layout.build()
+    goal = goal_of(layout)
+    endings = ending_nodes(layout, goal)
+    nodes = (*(node for layer in layout.layers for node in layer), *endings)
+    _divide_into_acts(layout.layers, endings, config.spools)
+    voice = Voice(plot, places, rng)
+    _name_bystanders(nodes, people, voice, rng)
+    about = f"{voice.say(drawn(pack.about, rng), set(people))} A procedural story of {' and '.join(config.themes)}."
+    return Plan(config, pack.plot, voice.title(drawn(pack.title, rng)), about, people, traits, nodes, goal)
+
+
+def _divide_into_acts(layers: list[list[Node]], endings: list[Node], acts: int) -> None:
+    """Share the scenes out in order. An act is opened by the layer before its first scene."""
+    placed = [(depth, node) for depth, layer in enumerate(layers) for node in layer]
+    for n, (depth, node) in enumerate(placed):
+        node.act = n * acts // len(placed)
+        if n and node.act != placed[n - 1][1].act:
+            for result in (result for earlier in layers[depth - 1] for result in earlier.results):
+                result.opens += (node.act,)
+    for node in endings:
+        node.act = acts - 1
+
+
+def _name_bystanders(nodes: Sequence[Node], people: Sequence[Person], voice: Voice, rng: Random) -> None:
+    """Mention in the opening those of the cast whom no scene has a part for."""
+    told = " ".join(node.tellings[-1].text for node in nodes)
+    names = [introduced(person, set()) for person in people if person.id and person.name not in told]
+    if names:
+        listed = f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
+        line = voice.say(drawn(rng.choice(shared().bystanders), rng), set(), x=listed)
+        nodes[0].tellings = [each._replace(text=f"{each.text} {line}") for each in nodes[0].tellings]

@@ -1,84 +1,58 @@
-"""Fills templates with one story's setting, people and premise."""
+"""Fills a pack's templates with one story's setting, people and props."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from random import Random
 
-from narrative_assets.generation.procedural.grammar import expand, parse, sentence_case
-from narrative_assets.generation.procedural.library import library
-from narrative_assets.generation.procedural.plan import Node, Person, Plan
+from narrative_assets.generation.procedural.grammar import drawn, filled, sentence_case, title_case
+from narrative_assets.generation.procedural.plan import Person
+from narrative_assets.generation.procedural.templates import Pack
 
-_PRONOUNS = {"she": ("she", "her", "her"), "he": ("he", "him", "his")}
+_PRONOUNS = {
+    "she": {"he": "she", "him": "her", "his": "her", "himself": "herself"},
+    "he": {"he": "he", "him": "him", "his": "his", "himself": "himself"},
+}
+
+
+class Thread:
+    """A pack as one story uses it: who plays its roles, and which props were drawn. `prefix` sets its facts apart."""
+
+    def __init__(
+        self, pack: Pack, prefix: str, roles: Mapping[str, Person], setting: Mapping[str, str], rng: Random
+    ) -> None:
+        self.pack, self.prefix, self.roles = pack, prefix, roles
+        chosen = {name: rng.choice(choices) for name, choices in pack.props.items()}
+        chosen.update(rng.choice(pack.premises) if pack.premises else {})
+        self.values = {name: filled(drawn(text, rng), lambda slot, _: setting[slot]) for name, text in chosen.items()}
+        self.values.update(setting)
 
 
 class Voice:
-    """`chance` picks among alternatives; one that always gives 0 speaks the same plain way every time."""
+    """Speaks a thread's templates, whose alternatives have been drawn, in one place."""
 
-    def __init__(self, plan: Plan, chance: Callable[[], float]) -> None:
-        self.plan = plan
-        self.chance = chance
-        company, content = plan.company, library()
-        setting, suspect = company.setting, company.cast[0]
-        # A user's words go in as values, which are never parsed, so they may hold any bracket.
-        self.values = {
-            **{key: getattr(setting, key) for key in ("home", "council", "stock", "works", "treasure", "event", "far")},
-            **dict(zip(("khe", "khim", "khis"), _PRONOUNS[suspect.pronoun], strict=True)),
-            **dict(zip(("theme1", "theme2"), plan.config.themes, strict=True)),
-            "setting": setting.name,
-            "myrole": setting.roles[0],
-            "tone": plan.config.tone,
-            "k": suspect.name,
-            "krole": suspect.role,
-        }
-        premise = company.premise
-        self.rules = {
-            **premise.words,
-            "problem": premise.problem,
-            "turn": premise.turn,
-            "sequel": company.secret.sequel,
-            "theme": "[{theme1}|{theme2}]",
-        }
-        self.lists = {
-            **content.lines,
-            **{f"wants_{part}": wants for part, wants in content.wants.items()},
-            "mood": content.moods.get(plan.config.tone, content.lines["other_mood"]),
-        }
-        self.unused: dict[str, list[str]] = {}
+    def __init__(self, thread: Thread, places: Sequence[str], rng: Random) -> None:
+        self.thread = thread
+        self.values = thread.values | dict(zip(("at", "elsewhere"), rng.sample(places, 2), strict=True))
 
-    def enter(self, node: Node) -> None:
-        """Speak from now on of this scene's place and person."""
-        places = self.plan.company.setting.places
-        self.values["at"] = node.place
-        self.values["elsewhere"] = places[places.index(node.place) - 1]
-        if node.person:
-            self.meet(node.person)
+    def say(self, template: str, met: set[Person], **values: str) -> str:
+        """Give a passage. Whoever is not in `met` is introduced by their work, and joins it."""
+        return sentence_case(self._filled(template, met, values))
 
-    def meet(self, person: Person) -> None:
-        """Fill the slots for a name, a role and pronouns from this person."""
-        values = self.values
-        values["x"], values["role"] = person.name, person.role
-        values["he"], values["him"], values["his"] = _PRONOUNS[person.pronoun]
+    def title(self, template: str, **values: str) -> str:
+        """Give a title, which introduces nobody."""
+        return title_case(self._filled(template, set(self.thread.roles.values()), values))
 
-    def say(self, template: str, **values: str) -> str:
-        """Set these slots, and expand a template in sentence case."""
-        self.values.update(values)
-        return sentence_case(self.phrase(template))
+    def _filled(self, template: str, met: set[Person], values: Mapping[str, str]) -> str:
+        def value(slot: str, form: str | None) -> str:
+            if slot in values or slot not in self.thread.roles:
+                return values[slot] if slot in values else self.values[slot]
+            person = self.thread.roles[slot]
+            return _PRONOUNS[person.pronoun][form] if form else introduced(person, met)
 
-    def phrase(self, template: str) -> str:
-        """Expand a template, without changing its case."""
-        return expand(parse(template), self._fill, self.chance)
+        return filled(template, value)
 
-    def _fill(self, slot: str) -> str:
-        if slot in self.values:
-            return self.values[slot]
-        if slot in self.rules:
-            return self.phrase(self.rules[slot])
-        if slot == "cast":
-            return self._introductions()
-        unused = self.unused[slot] = self.unused.get(slot) or list(self.lists[slot])
-        return self.phrase(unused.pop(int(self.chance() * len(unused))))
 
-    def _introductions(self) -> str:
-        sentences = ""
-        for person in self.plan.company.cast[1:]:
-            self.meet(person)
-            sentences += self._fill(f"wants_{person.part}") + " "
-        return sentences
+def introduced(person: Person, met: set[Person]) -> str:
+    """Name a person, with their work if this is the first meeting."""
+    is_new = person.id and person not in met
+    met.add(person)
+    return f"{person.name} the {person.role}" if is_new else person.name

@@ -46,6 +46,8 @@ def _pushes_past_the_bound(world: World) -> set[_Push]:
                         factors[cell, amount > 0] = factors.get((cell, amount > 0), 1.0) * (1 - abs(amount))
                     elif isinstance(effect.to, Number):
                         head_start[cell] = max(head_start[cell], abs(effect.to.value))
+                    elif not (isinstance(effect.to, Operation) and effect.to.op == Op.NUDGE):
+                        head_start[cell] = BOUND  # It moves toward another value, which may be anywhere.
             for push, factor in factors.items():
                 strongest[push] = min(factor, strongest.get(push, 1.0))
         for push, factor in strongest.items():

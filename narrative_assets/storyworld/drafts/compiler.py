@@ -1,17 +1,23 @@
 """From a draft to a world that the editor opens whole."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from typing import Any, TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
-from narrative_assets.storyworld.diagnostics import ROOT, Findings, Location, StoryworldError, quoted
+from narrative_assets.storyworld.diagnostics import Findings, Location, StoryworldError, quoted
 from narrative_assets.storyworld.drafts.bounds import within_bounds
-from narrative_assets.storyworld.drafts.expressions import ExpressionError, Scope, belief
-from narrative_assets.storyworld.drafts.schema import Choice, Draft, Outcome, Scene, draft_schema
+from narrative_assets.storyworld.drafts.expansion import expanded
+from narrative_assets.storyworld.drafts.expressions import ExpressionError, Scope, belief, facts_set_by
+from narrative_assets.storyworld.drafts.logic import TRUE, assuming, is_true
+from narrative_assets.storyworld.drafts.schema import Choice, Draft, Outcome, Scene
+from narrative_assets.storyworld.drafts.variants import Variant, has_variants, variants_of
 from narrative_assets.storyworld.model import (
+    FACT,
     Character,
+    Effect,
     Encounter,
     Option,
     Property,
@@ -27,85 +33,105 @@ T = TypeVar("T")
 S = TypeVar("S")
 
 _SELECT = ("", "wild")
-# Beliefs take a value for each pair of characters, so a short draft could otherwise ask for gigabytes.
-_MOST_VALUES = 100_000
-
-
-def parse_draft(document: Any) -> Draft:
-    """Check parsed JSON against the draft schema, and report every way in which it departs."""
-    try:
-        return msgspec.convert(document, Draft)
-    except msgspec.ValidationError as first:
-        # msgspec is fast but stops at one fault; a model that mends its draft needs them all.
-        from jsonschema import Draft202012Validator
-
-        findings = Findings()
-        for error in Draft202012Validator(draft_schema()).iter_errors(document):
-            message = error.message.replace(repr(error.instance), quoted(error.instance))
-            findings.add("draft-schema", tuple(error.absolute_path), message[:200])
-        if not findings.count("error"):
-            findings.add("draft-schema", ROOT, str(first))
-        raise StoryworldError(findings.diagnostics()) from None
+# Beliefs take a value for each pair or triple of characters, and variants a reaction for each pair of variants, so a
+# short draft could otherwise ask for gigabytes.
+_MOST_VALUES, _MOST_COPIES = 100_000, 50_000
 
 
 def compile_draft(draft: Draft) -> World:
     """Raises StoryworldError, with paths into the draft, if a name or an expression is wrong."""
-    compiler = _Compiler(draft)
+    compiler = _Compiler(draft, Findings())
     world = compiler.world()
     if compiler.findings.count("error"):
         raise StoryworldError(compiler.findings.diagnostics())
-    return within_bounds(world)
+    return expanded(within_bounds(world), compiler.scene_texts, compiler.outcome_texts)
+
+
+def find_faults(draft: Draft, findings: Findings) -> None:
+    """Add the faults of a draft's names and expressions to those already found."""
+    _Compiler(draft, findings).world()
 
 
 class _Compiler:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self.findings = Findings()
+    def __init__(self, draft: Draft, findings: Findings) -> None:
+        self.draft, self.findings = draft, findings
+        outcomes = [out for scene in draft.scenes for choice in scene.choices for out in choice.outcomes]
         self.scope = Scope(
+            player=draft.cast[0].id,
             cast=self._unique("cast", (member.id for member in draft.cast)),
             axes=self._unique("axes", draft.axes),
             acts=self._unique("acts", draft.acts),
             scenes=self._unique("scenes", (scene.id for scene in draft.scenes)),
+            facts=facts_set_by([*draft.setup, *(effect for out in outcomes for effect in out.effects)]),
+            choices=dict(self._choice_names()),
         )
-        self.linked = {out.next for scene in draft.scenes for choice in scene.choices for out in choice.outcomes}
-        self.believed: set[str] = set()
+        self._unique("scenes", (choice.id for scene in draft.scenes for choice in scene.choices))
+        self.linked = {out.next for out in outcomes}
+        self.used: set[tuple[str, int]] = set()
         self.opened: set[str] = set()
         self.parsed: dict[tuple[str, str], Any] = {}
+        self.scene_texts: dict[str, list[Variant]] = {}
+        self.outcome_texts: dict[str, list[Variant]] = {}
 
     def world(self) -> World:
         draft = self.draft
         if not any(scene.choices for scene in draft.scenes):
             self.findings.add("not-a-storyworld", ("scenes",), "no scene has choices")
         encounters = tuple(self._scene(scene, index) for index, scene in enumerate(draft.scenes))
-        setup = self._setup()
-        beliefs = [belief(axis) for axis in draft.axes if belief(axis) in self.believed]
-        for clash in sorted(set(beliefs).intersection(draft.axes)):
-            self.findings.add("duplicate-id", ("axes",), f"{quoted(clash)} is also the name of a belief")
+        setup, properties = self._setup(), self._properties()
+        self._limit_copies(encounters)
         # The opening wins the first selection by standing first in the first spool, with the top desirability.
         first = draft.scenes[0].act
         acts = sorted(draft.acts, key=lambda act: act != first)
+        spools = tuple(Spool(act, act, act == first or act not in self.opened) for act in acts)
+        for spool in spools:
+            if spool.starts_active:
+                setup |= {each.target.cell: TRUE.value for each in self._marking(f"active:{spool.id}")}
         return World(
             title=draft.title,
             about=Text(draft.about),
             characters=tuple(Character(member.id, member.name, member.pronoun) for member in draft.cast),
-            properties=(
-                *(Property(axis, axis, 0, 0.0) for axis in draft.axes),
-                *(Property(name, name, 1, 0.0) for name in beliefs),
-            ),
-            spools=tuple(Spool(act, act, act == first or act not in self.opened) for act in acts),
-            encounters=encounters,
-            initial=self._cells(beliefs) | setup,
+            properties=properties,
+            spools=spools,
+            encounters=tuple(map(self._marked, encounters)) if self.scope.marks else encounters,
+            initial=self._cells(properties) | setup,
             start=None,
-            extras={},
+            extras={("world", ""): {"plot": draft.plot}} if draft.plot else {},
         )
 
-    def _cells(self, beliefs: list[str]) -> dict[Cell, float]:
+    def _choice_names(self) -> Iterator[tuple[str, str]]:
+        for scene in self.draft.scenes:
+            for n, choice in enumerate(scene.choices):
+                yield from ((name, f"{scene.id}_o{n}") for name in (f"{scene.id}.{n + 1}", choice.id) if name)
+
+    def _properties(self) -> tuple[Property, ...]:
+        axes = self.draft.axes
+        beliefs = [(belief(axis, depth), depth) for depth in (1, 2) for axis in axes]
+        kept = [*((axis, 0) for axis in axes), *(each for each in beliefs if each in self.used)]
+        for name, count in Counter(name for name, _ in dict.fromkeys(kept)).items():
+            if count > 1:
+                self.findings.add("duplicate-id", ("axes",), f"{quoted(name)} is also the name of a belief")
+        kept += [(FACT + name, 0) for name in sorted({*self.scope.facts, *self.scope.marks})]
+        return tuple(Property(name, name, depth, 0.0) for name, depth in kept)
+
+    def _cells(self, properties: tuple[Property, ...]) -> dict[Cell, float]:
         cast = [member.id for member in self.draft.cast]
-        if len(cast) * (len(self.draft.axes) + len(beliefs) * len(cast)) > _MOST_VALUES:
+        if sum(len(cast) ** (each.depth + 1) for each in properties) > _MOST_VALUES:
             self.findings.add("too-large", ("cast",), f"the cast and axes need more than {_MOST_VALUES:,} values")
             return {}
-        keyrings = [*((axis,) for axis in self.draft.axes), *((name, other) for name in beliefs for other in cast)]
+        keyrings = [(each.id, *about) for each in properties for about in product(cast, repeat=each.depth)]
         return {(character, *keyring): 0.0 for character in cast for keyring in keyrings}
+
+    def _limit_copies(self, encounters: tuple[Encounter, ...]) -> None:
+        scenes = {name: len(variants) for name, variants in self.scene_texts.items()}
+        copies = sum(
+            scenes[encounter.id] * len(self.outcome_texts[each.id]) * scenes.get(each.consequence or "", 1) - 1
+            for encounter in encounters
+            for option in encounter.options
+            for each in option.reactions
+        )
+        if copies > _MOST_COPIES:
+            self.findings.add("too-large", ("scenes",), f"the variants need more than {_MOST_COPIES:,} reactions")
 
     def _setup(self) -> dict[Cell, float]:
         values = {}
@@ -120,27 +146,39 @@ class _Compiler:
 
     def _scene(self, scene: Scene, index: int) -> Encounter:
         at: Location = ("scenes", index)
-        if scene.act not in self.scope.acts:
+        if scene.act and scene.act not in self.scope.acts:
             self.findings.add("unknown-reference", (at, "act"), f"{quoted(scene.act)} is not in `acts`")
+        priority = scene.priority if isinstance(scene.priority, str) else f"{scene.priority:.12f}".rstrip("0")
         acceptability: Script = self._parse(self.scope.gate, scene.gate, (at, "gate"), True)
-        desirability: Script = self._parse(self.scope.priority, scene.priority, (at, "priority"), ZERO)
+        desirability: Script = self._parse(self.scope.priority, priority, (at, "priority"), ZERO)
         if index == 0:
             acceptability, desirability = True, Number(BOUND)
-        elif scene.id in self.linked and not (scene.gate or scene.priority):
+        elif scene.id in self.linked and not (scene.gate or priority):
             acceptability = False
+        self.scene_texts[scene.id] = self._variants(scene.text, (at, "text"), self._when)
         options = tuple(
-            self._choice(choice, f"{scene.id}_o{n}", (at, "choices", n)) for n, choice in enumerate(scene.choices)
+            self._choice(choice, scene.id, f"{scene.id}_o{n}", (at, "choices", n))
+            for n, choice in enumerate(scene.choices)
         )
         return Encounter(scene.id, scene.title, Text(scene.text), acceptability, desirability, (scene.act,), options)
 
-    def _choice(self, choice: Choice, name: str, at: Location) -> Option:
+    def _choice(self, choice: Choice, scene: str, name: str, at: Location) -> Option:
+        if has_variants(choice.text):
+            message = "a choice's text cannot have variants; write two choices, each with a `gate`"
+            self.findings.add("draft-expression", (at, "text"), message)
+        # The marks of this scene and this choice are set only by the outcome, so here they are taken as true.
+        here = {is_true(Pointer((self.scope.player, FACT + mark))): True for mark in (f"seen:{scene}", f"chose:{name}")}
         reactions = tuple(
-            self._outcome(outcome, f"{name}_r{n}", (at, "outcomes", n)) for n, outcome in enumerate(choice.outcomes)
+            self._outcome(outcome, f"{name}_r{n}", (at, "outcomes", n), here)
+            for n, outcome in enumerate(choice.outcomes)
         )
         visibility: Script = self._parse(self.scope.gate, choice.gate, (at, "gate"), True)
         return Option(name, Text(choice.text), visibility, True, reactions)
 
-    def _outcome(self, outcome: Outcome, name: str, at: Location) -> Reaction:
+    def _outcome(self, outcome: Outcome, name: str, at: Location, here: dict[Script, bool]) -> Reaction:
+        def when(source: str, place: Location) -> Script:
+            return assuming(self._when(source, place), here)
+
         linked = outcome.next in self.scope.scenes and outcome.next != "wild"
         if not linked and outcome.next not in _SELECT:
             self.findings.add("broken-link", (at, "next"), f"there is no scene {quoted(outcome.next)}")
@@ -149,29 +187,59 @@ class _Compiler:
         ]
         effects = tuple(effect for effect in parsed if effect is not None)
         self.opened.update(effect.spool for effect in effects if isinstance(effect, SetSpool) and effect.to)
-        desirability: Script = self._parse(self.scope.when, outcome.when, (at, "when"), ZERO)
-        return Reaction(name, Text(outcome.text), desirability, outcome.next if linked else None, effects)
+        self.outcome_texts[name] = self._variants(outcome.text, (at, "text"), when)
+        condition = when(outcome.when, (at, "when"))
+        return Reaction(name, Text(outcome.text), condition, outcome.next if linked else None, effects)
+
+    def _when(self, source: str, at: Location) -> Script:
+        return self._parse(self.scope.when, source, at, True)
+
+    def _variants(self, text: str, at: Location, when: Callable[[str, Location], Script]) -> list[Variant]:
+        try:
+            return variants_of(text, lambda source: when(source, at))
+        except ExpressionError as error:
+            self.findings.add("draft-expression", at, str(error))
+            return [Variant(text)]
+
+    def _marked(self, scene: Encounter) -> Encounter:
+        """Add the effects that keep the marks of `seen`, `chose` and `active` up to date."""
+
+        def reaction(old: Reaction, option: Option) -> Reaction:
+            effects: list[Effect] = [*old.effects, *self._marking(f"seen:{scene.id}", f"chose:{option.id}")]
+            for switch in (each for each in old.effects if isinstance(each, SetSpool)):
+                effects += self._marking(f"active:{switch.spool}", to=TRUE if switch.to else ZERO)
+            return replace(old, effects=tuple(effects))
+
+        options = (
+            replace(old, reactions=tuple(reaction(each, old) for each in old.reactions)) for old in scene.options
+        )
+        return replace(scene, options=tuple(options))
+
+    def _marking(self, *names: str, to: Number = TRUE) -> list[SetProperty]:
+        return [SetProperty(self.scope.mark(name), to) for name in names if name in self.scope.marks]
 
     def _parse(self, parser: Callable[[str], T], source: str, at: Location, stand_in: S) -> T | S:
         """`stand_in` lets the other faults be found; a draft with a fault never becomes a world."""
         key = (parser.__name__, source)
         if key not in self.parsed:
+            faults = self.scope.faults = []
             try:
-                self.parsed[key] = parser(source)
+                parsed: Any = parser(source)
             except ExpressionError as error:
-                self.findings.add("draft-expression", at, str(error))
+                faults.append(str(error))
+            for fault in dict.fromkeys(faults):
+                self.findings.add("draft-expression", at, fault)
+            if faults:
                 return stand_in
-            self._note_beliefs(self.parsed[key])
+            self.parsed[key] = parsed
+            if not isinstance(parsed, SetSpool):
+                nodes = [parsed.target, *walk(parsed.to)] if isinstance(parsed, SetProperty) else walk(parsed)
+                self.used.update((node.cell[1], len(node.cell) - 2) for node in nodes if isinstance(node, Pointer))
         result: T = self.parsed[key]
         return result
 
-    def _note_beliefs(self, parsed: Script | SetProperty | SetSpool) -> None:
-        if not isinstance(parsed, SetSpool):
-            nodes = [parsed.target] if isinstance(parsed, SetProperty) else walk(parsed)
-            self.believed.update(node.cell[1] for node in nodes if isinstance(node, Pointer) and len(node.cell) > 2)
-
     def _unique(self, key: str, names: Iterable[str]) -> frozenset[str]:
-        counts = Counter(names)
+        counts = Counter(filter(None, names))
         for name, count in counts.items():
             if count > 1:
                 self.findings.add("duplicate-id", (key,), f"{quoted(name)} stands {count} times in `{key}`")

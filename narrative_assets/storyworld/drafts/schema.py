@@ -6,7 +6,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-Id = Annotated[str, Meta(pattern="^[A-Za-z][A-Za-z0-9_]*$")]
+# A letter of any alphabet, then letters, digits or underscores. It is spelled by what it leaves out, which is ASCII's
+# other characters, because `\w` means something else in each engine that reads the schema.
+NAME = r"[^\x00-\x40\x5b-\x60\x7b-\xa0][^\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\xa0]*"
+
+Id = Annotated[str, Meta(pattern=f"^{NAME}$")]
 Prose = Annotated[str, Meta(min_length=1)]
 
 
@@ -38,6 +42,7 @@ class Choice(Part, frozen=True):
     text: Prose
     outcomes: Annotated[tuple[Outcome, ...], Meta(min_length=1)]
     gate: str = ""
+    id: str = ""
 
 
 class Scene(Part, frozen=True):
@@ -48,7 +53,7 @@ class Scene(Part, frozen=True):
     title: str
     text: Prose
     gate: str = ""
-    priority: str = ""
+    priority: str | float = ""
     choices: tuple[Choice, ...] = ()
 
 
@@ -62,6 +67,7 @@ class Draft(Part, frozen=True):
     acts: Annotated[tuple[Id, ...], Meta(min_length=1)]
     scenes: Annotated[tuple[Scene, ...], Meta(min_length=1)]
     setup: tuple[str, ...] = ()
+    plot: str = ""
 
 
 def draft_json(draft: Draft) -> str:

@@ -1,0 +1,109 @@
+"""Sets the goal so that about half of the plays win, and gives each ending the plays that have earned it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from narrative_assets.generation.procedural.grammar import RECALL, drawn
+from narrative_assets.generation.procedural.layout import Layout
+from narrative_assets.generation.procedural.plan import Goal, Node, Play, Selection, Telling, Test
+from narrative_assets.generation.procedural.routing import divider
+from narrative_assets.generation.procedural.staging import merged, passing, share
+from narrative_assets.generation.procedural.templates import PLAYER, Ending, shared
+from narrative_assets.generation.procedural.voice import Voice, introduced
+
+_TELLINGS, _ECHOES = 4, 2
+
+
+@dataclass
+class _Choice:
+    """An ending and its plays. `extra` is an opinion that sets it apart from another with the same text."""
+
+    ending: Ending
+    tests: tuple[Test, ...]
+    plays: list[Play]
+    extra: Test | None = None
+
+
+def goal_of(layout: Layout) -> Goal:
+    """Count the facts that help, and the absence of those that hurt."""
+    pack, stager, plays = layout.plot.pack, layout.stager, layout.plays
+    facts = [*(Test((fact,)) for fact in pack.helps), *(Test((fact,), False) for fact in pack.hurts), *stager.favours]
+    tests = tuple(test for test in facts if Test(test.cell) in stager.possible)
+    scores = [sum(test.holds(play) for test in tests) for play in plays]
+    least = min(range(1, len(tests) + 1), key=lambda n: abs(sum(s >= n for s in scores) - len(plays) / 2), default=0)
+    return Goal(least, tests)
+
+
+def ending_nodes(layout: Layout, goal: Goal) -> list[Node]:
+    """Make the config's number of endings. Of those whose tests hold, the first is shown."""
+    chosen = [
+        _Choice(ending, (), [play for play in layout.plays if goal.is_won(play) == ending.won])
+        for ending in layout.plot.pack.endings[:2]
+    ]
+    unused = list(layout.plot.pack.endings[2:])
+    while len(chosen) < layout.config.endings:
+        plain, new = _next_ending(layout, chosen, unused)
+        taken = set(map(id, new.plays))
+        plain.plays = [play for play in plain.plays if id(play) not in taken]
+        chosen.insert(chosen.index(plain), new)
+        unused = [ending for ending in unused if ending is not new.ending]
+        layout.stager.note_read(new.tests)
+    return [_node(layout, each, rank) for rank, each in enumerate(chosen)]
+
+
+def _next_ending(layout: Layout, chosen: list[_Choice], unused: list[Ending]) -> tuple[_Choice, _Choice]:
+    """Divide an ending's plays with the written ending that divides best, or else by somebody's opinion."""
+    stager = layout.stager
+
+    def written() -> Iterator[tuple[float, _Choice, _Choice]]:
+        for ending in unused:
+            plain = next(each for each in chosen if each.ending.won == ending.won and not each.tests)
+            tests = (stager.test(ending.condition, layout.plot, plain.plays),) if ending.condition else ()
+            tests = tests or divider(stager, list(stager.possible), plain.plays, 0.5)
+            passed = share(tests, plain.plays)
+            if 0.04 < passed < 0.96:
+                merit = min(passed, 1 - passed) * len(plain.plays) * (1 + 0.5 * stager.rng.random())
+                yield merit, plain, _Choice(ending, tests, passing(tests, plain.plays))
+
+    if best := max(written(), key=lambda each: each[0], default=None):
+        return best[1:]
+    opinions = [test for test in stager.possible if test.cell[2:] == (PLAYER,) or test.cell[::2] == (PLAYER,)]
+    opinions = [test for test in opinions if len(test.cell) > 1]
+    ranked = sorted((each for each in chosen if not each.extra), key=lambda each: -len(each.plays))
+    for plain in ranked:
+        if extra := divider(stager, opinions, plain.plays, 0.5):
+            return plain, _Choice(plain.ending, plain.tests + extra, passing(extra, plain.plays), extra[0])
+    # No play tells them apart, so this one repeats another and is never reached, which the judge reports.
+    return ranked[0], _Choice(ranked[0].ending, ranked[0].tests, [])
+
+
+def _node(layout: Layout, choice: _Choice, rank: int) -> Node:
+    stager, rng, ending = layout.stager, layout.rng, choice.ending
+    flow = merged([result.flow for result in layout.pending], choice.plays, choice.tests)
+    voice, met = Voice(layout.plot, layout.places, rng), set(flow.met)
+    text, title = drawn(ending.text, rng), voice.title(drawn(ending.title, rng))
+    tests = {source: stager.test(source, layout.plot, flow.plays) for source, _ in RECALL.findall(text)}
+    tellings = stager.recalling(text, tests, voice, flow, met, _TELLINGS, stager.virtue(choice.tests))
+    closing = ""
+    if choice.extra:
+        person = next((each for each in layout.sides.everyone if each.id == choice.extra.cell[0]), None)
+        titles, lines = (shared().self_titles, shared().self_verdicts)
+        if person:
+            titles, lines = shared().verdict_titles, shared().verdicts
+        title = voice.title(rng.choice(titles), x=person.name if person else "")
+        values = {"x": introduced(person, met) if person else "", "virtue": stager.virtue([choice.extra])}
+        closing = " " + voice.say(drawn(rng.choice(lines), rng), met, **values)
+    echoes = sorted(
+        (test for test in stager.echoes if share([test], flow.plays)), key=lambda t: -share([t], flow.plays)
+    )
+    echoed = [
+        Telling(" " + speaker.say(drawn(line, rng), met | set(speaker.thread.roles.values())), (test,))
+        for test in echoes[:_ECHOES]
+        for speaker, line in [stager.echoes[test]]
+    ]
+    # An echo stands in for the recalls of the main plot only where there are none, which keeps the variants few.
+    plain = tellings.pop()
+    tellings += [*(Telling(plain.text + echo.text, echo.when) for echo in echoed), plain]
+    selection = Selection(tuple(layout.layers[-1]), (), choice.tests, rank, ending.won)
+    tellings = [telling._replace(text=telling.text + closing) for telling in tellings]
+    return Node(stager.new_id(f"end_{ending.id}"), title, tellings, needs=choice.tests, selection=selection)

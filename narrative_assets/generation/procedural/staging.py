@@ -1,0 +1,249 @@
+"""Turns a pack's scene into a plan's, for the plays that arrive at it.
+
+A sample of simulated plays decides what is worth writing. Only what is proved decides what is true: a sentence stands
+without a condition where its fact holds on every path, and an outcome is left out where no earlier scene can cause it.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from random import Random
+
+from narrative_assets.generation.procedural.grammar import RECALL, drawn
+from narrative_assets.generation.procedural.plan import (
+    Cell,
+    Flow,
+    Node,
+    Option,
+    Person,
+    Play,
+    Result,
+    Telling,
+    Test,
+    Trait,
+)
+from narrative_assets.generation.procedural.templates import PLAYER, Beat, Clause, Deed, clause
+from narrative_assets.generation.procedural.voice import Thread, Voice
+
+INSIGHT = 0.7
+# How far a deed moves the doer, a witness, and somebody whose change the scene tells of.
+_OWN, _SEEN, _TOLD = 0.2, 0.25, 0.3
+_TELLINGS_OF_A_SCENE, _TELLINGS_OF_AN_OUTCOME = 3, 2
+
+
+def share(tests: Iterable[Test], plays: Sequence[Play]) -> float:
+    """Give the share of the plays in which all the tests hold."""
+    return len(passing(tests, plays)) / max(1, len(plays))
+
+
+def passing(tests: Iterable[Test], plays: Sequence[Play]) -> list[Play]:
+    """List the plays in which all the tests hold."""
+    kept = list(plays)
+    for test in tests:
+        kept = list(filter(test.holds, kept))
+    return kept
+
+
+def merged(flows: Sequence[Flow], plays: list[Play], tests: Iterable[Test] = ()) -> Flow:
+    """Join flows at a scene that is entered only where `tests` hold."""
+    certain = frozenset.intersection(*(flow.certain for flow in flows))
+    lasting = (test for test in tests if len(test.cell) == 1 and test.positive)
+    return Flow(plays, certain.union(lasting), frozenset.intersection(*(flow.met for flow in flows)))
+
+
+class Stager:
+    """Keeps what the scenes so far can have caused, and which axes something reads."""
+
+    def __init__(self, traits: tuple[Trait, ...], rng: Random) -> None:
+        self.traits, self.rng = traits, rng
+        # In order of first use, so that no choice depends on the order of a set.
+        self.possible: dict[Test, None] = {}
+        self.read: set[str] = set()
+        # Side scenes' facts that count toward the goal, and the sentences that recall side scenes.
+        self.favours: list[Test] = []
+        self.echoes: dict[Test, tuple[Voice, str]] = {}
+        self._ids: Counter[str] = Counter()
+
+    def new_id(self, name: str) -> str:
+        """Give an id that no other scene has."""
+        self._ids[name] += 1
+        return name if self._ids[name] == 1 else self.new_id(f"{name}_{self._ids[name]}")
+
+    def can_hold(self, test: Test) -> bool:
+        """Say whether any scene so far could have made a test hold."""
+        return test in self.possible or (len(test.cell) == 1 and not test.positive)
+
+    def is_certain(self, test: Test, flow: Flow) -> bool:
+        """Say whether a test holds on every path to a point."""
+        never_added = len(test.cell) == 1 and not test.positive and Test(test.cell) not in self.possible
+        return never_added or test in flow.certain
+
+    def test(self, source: str, thread: Thread, plays: Sequence[Play], shows: Sequence[str] = ()) -> Test:
+        """Resolve a condition. An opinion is read on the axis that divides the plays best."""
+        parsed = _parsed(source)
+        if parsed.kind == "fact":
+            return Test((thread.prefix + parsed.names[0],), parsed.positive)
+        hinted = [trait for trait in self.traits if trait.conduct == parsed.conduct]
+
+        def cost(trait: Trait) -> float:
+            passed = share([Test(_cell(parsed, trait, thread), parsed.positive)], plays)
+            fitting = f"+{trait.conduct}" in shows
+            return abs(passed - 0.5) + (passed == 0) - 0.15 * (trait.axis not in self.read) - 0.15 * fitting
+
+        return Test(_cell(parsed, min(hinted or self.traits, key=cost), thread), parsed.positive)
+
+    def note_read(self, tests: Iterable[Test]) -> None:
+        """Record that the story reads these tests' axes."""
+        self.read.update(test.cell[1] for test in tests if len(test.cell) > 1)
+
+    def virtue(self, tests: Iterable[Test | None]) -> str:
+        """Give the adjective at stake in the first test of a value."""
+        for test in tests:
+            for trait in self.traits:
+                if test and test.cell[1:2] == (trait.axis,):
+                    return trait.high if test.positive else trait.low
+        return ""
+
+    def tellings(
+        self, template: str, voice: Voice, flow: Flow, met: set[Person], most: int, virtue: str = ""
+    ) -> list[Telling]:
+        """Word a passage for the commonest pasts, and plainly for the rest. `met` gains whom the plain one names."""
+        tests = {source: self.test(source, voice.thread, flow.plays) for source, _ in RECALL.findall(template)}
+        return self.recalling(template, tests, voice, flow, met, most, virtue)
+
+    def recalling(
+        self, template: str, tests: dict[str, Test], voice: Voice, flow: Flow, met: set[Person], most: int, virtue: str
+    ) -> list[Telling]:
+        """Do as `tellings` does, with each recall's test given."""
+        certain = {test for test in tests.values() if self.is_certain(test, flow)}
+        doubtful = [test for test in dict.fromkeys(tests.values()) if test not in certain]
+        pasts = Counter(tuple(test for test in doubtful if test.holds(play))[:2] for play in flow.plays if doubtful)
+        common = [past for past, _ in pasts.most_common() if past][: most - 1]
+        found = []
+        for past in (*sorted(common, key=len, reverse=True), ()):
+            true = certain.union(past)
+            text = RECALL.sub(lambda recall, true=true: recall[2] if tests[recall[1]] in true else "", template)  # type: ignore[misc]
+            found.append(Telling(voice.say(text, set(met) if past else met, virtue=virtue), past))
+        return found
+
+    def node(self, beat: Beat, voice: Voice, flow: Flow, needs: tuple[Test, ...], mood: str = "") -> Node:
+        """Stage a scene, and carry the arriving plays through it."""
+        rng, thread, met = self.rng, voice.thread, set(flow.met)
+        text = drawn(beat.text, rng)
+        tellings = self.tellings(f"{mood} {text}", voice, flow, met, _TELLINGS_OF_A_SCENE)
+        name = beat.id if beat.stage == "dilemma" else thread.prefix + beat.id
+        node = Node(self.new_id(name), voice.title(drawn(beat.title, rng)), tellings, needs=needs)
+        offered = self._offered(beat, thread, flow)
+        gates = [gate for _, gate in offered]
+        for (deed, gate), plays in zip(offered, self.dealt(flow.plays, gates), strict=True):
+            arrived = merged([Flow([], flow.certain, frozenset(met))], plays, gate)
+            node.options.append(self._option(beat, deed, voice, text, arrived, gate, flow.plays))
+        return node
+
+    def dealt(self, plays: list[Play], gates: Sequence[tuple[Test, ...]]) -> list[list[Play]]:
+        """Share plays out among options as evenly as their gates allow."""
+        hands: list[list[Play]] = [[] for _ in gates]
+        for n, play in enumerate(self.rng.sample(plays, len(plays))):
+            offered = [hand for hand, gate in zip(hands, gates, strict=True) if all(test.holds(play) for test in gate)]
+            offered[n % len(offered)].append(play)
+        return hands
+
+    def carry_out(self, nodes: Sequence[Node]) -> None:
+        """Apply a whole layer's outcomes, once all its scenes are staged."""
+        for result in (result for node in nodes for result in node.results):
+            self.possible.update((Test((fact,)), None) for fact in result.adds)
+            self.possible.update((Test(cell, amount > 0), None) for cell, amount in result.changes.items())
+            self.possible.update((Test(cell, sign), None) for cell in result.insights for sign in (True, False))
+            for play in result.flow.plays:
+                for cell, amount in result.changes.items():
+                    value = play.get(cell, 0.0)
+                    play[cell] = value + amount - abs(amount) * value
+                for cell in result.insights:
+                    play[cell] = (1 - INSIGHT) * play.get(cell, 0.0) + INSIGHT * play.get((cell[2], cell[1]), 0.0)
+                play.update(((fact,), 1.0) for fact in result.adds)
+
+    def _offered(self, beat: Beat, thread: Thread, flow: Flow) -> list[tuple[Deed, tuple[Test, ...]]]:
+        offered = []
+        for deed in beat.choices:
+            tests = [self.test(each, thread, flow.plays, deed.shows) for each in deed.requirements]
+            if share(tests, flow.plays) or not tests:
+                offered.append((deed, tuple(test for test in tests if not self.is_certain(test, flow))))
+        # A walk-on keeps no opinions, so a choice that turns on one goes where two others are left.
+        for each in [each for each in offered if each[0].condition]:
+            is_empty = "" in self.test(each[0].condition, thread, ()).cell
+            if is_empty and sum(not other[1] for other in offered if other is not each) >= 2:
+                offered.remove(each)
+        self.rng.shuffle(offered)
+        return offered
+
+    def _option(
+        self, beat: Beat, deed: Deed, voice: Voice, scene: str, flow: Flow, gate: tuple[Test, ...], crowd: list[Play]
+    ) -> Option:
+        test = self.test(deed.condition, voice.thread, crowd, deed.shows) if deed.condition else None
+        virtue, met, order = self.virtue((test, *gate)), set(flow.met), drawn(deed.do, self.rng)
+        option = Option(voice.say(order, met, virtue=virtue), [], gate)
+        can_pass = test is None or self.can_hold(test)
+        can_fail = test is not None and not self.is_certain(test, flow)
+        when = test if can_pass and can_fail else None
+        self.note_read((*gate, *([when] if when else [])))
+        for passed in [True] * can_pass + [False] * can_fail:
+            plays = [play for play in flow.plays if when is None or when.holds(play) == passed]
+            arrived = merged([flow], plays, [test] if test and passed else [])
+            text, known = drawn(deed.then if passed else deed.otherwise, self.rng), set(met)
+            tellings = self.tellings(text, voice, arrived, known, _TELLINGS_OF_AN_OUTCOME, virtue)
+            adds = self._facts(deed, voice, passed)
+            certain = arrived.certain.union(Test((fact,)) for fact in adds)
+            result = Result(tellings, Flow(plays, certain, frozenset(known)), when if passed else None, adds=adds)
+            self._impress(result, beat, deed, voice.thread, RECALL.sub("", scene + order + text))
+            for effect in map(_parsed, deed.effects if passed else ()):
+                self._affect(result, effect, voice.thread)
+            option.results.append(result)
+        return option
+
+    def _facts(self, deed: Deed, voice: Voice, passed: bool) -> tuple[str, ...]:
+        thread, pack = voice.thread, voice.thread.pack
+        names = deed.adds if passed else deed.otherwise_adds
+        echoes = {name: pack.echoes[name] for name in names if name in pack.echoes}
+        if deed.helps and passed:
+            names, echoes = (*names, "favour"), {"favour": deed.echo}
+        for name in names:
+            test = Test((thread.prefix + name,))
+            if not pack.plot and (name in pack.helps or deed.helps) and test not in self.favours:
+                self.favours.append(test)
+            if name in echoes:
+                self.echoes[test] = voice, echoes[name]
+        return tuple(thread.prefix + name for name in names)
+
+    def _impress(self, result: Result, beat: Beat, deed: Deed, thread: Thread, told: str) -> None:
+        """Move the player's traits, and the opinions of the witnesses whom the step names."""
+        present = beat.present or (() if thread.pack.roles else tuple(thread.roles))
+        witnesses = [thread.roles[role].id for role in present if role != PLAYER and f"{{{role}}}" in told]
+        for trait in self.traits:
+            if sign := _sign(trait, deed.shows):
+                result.changes[PLAYER, trait.axis] = sign * _OWN
+            if sign := _sign(trait, deed.shows if deed.seems is None else deed.seems):
+                result.changes.update(((each, trait.axis, PLAYER), sign * _SEEN) for each in witnesses if each)
+
+    def _affect(self, result: Result, effect: Clause, thread: Thread) -> None:
+        traits = [trait for trait in self.traits if trait.conduct == effect.conduct] or self.traits
+        cell = _cell(effect, traits[0], thread)
+        if "" in cell:
+            return
+        if effect.kind == "insight":
+            result.insights += (cell,)
+        else:
+            result.changes[cell] = _TOLD if effect.positive else -_TOLD
+
+
+def _parsed(source: str) -> Clause:
+    parsed = clause(source)
+    assert parsed is not None, "packs are checked before they are used"
+    return parsed
+
+
+def _cell(parsed: Clause, trait: Trait, thread: Thread) -> Cell:
+    holder, *about = (PLAYER if name == PLAYER else thread.roles[name].id for name in parsed.names)
+    return (holder, trait.axis, *about)
+
+
+def _sign(trait: Trait, signs: Sequence[str]) -> int:
+    return (f"+{trait.conduct}" in signs) - (f"-{trait.conduct}" in signs)

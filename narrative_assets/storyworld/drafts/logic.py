@@ -1,0 +1,120 @@
+"""Conditions as scripts: simplifying them, and turning them into desirabilities.
+
+Only nodes on which the editor and its exported page agree are used: no If Then, and no coefficient but 1.
+"""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+
+from narrative_assets.storyworld.model import Effect, SetProperty
+from narrative_assets.storyworld.scripts import (
+    COMPARISONS,
+    ZERO,
+    Cell,
+    Number,
+    Op,
+    Operation,
+    Pointer,
+    Script,
+    operation,
+)
+
+# A fact's value while it is true. It is 0 otherwise.
+TRUE = Number(0.5)
+
+Known = Mapping[Script, bool]
+
+_OPPOSITES = {Op.GT: Op.LTE, Op.GTE: Op.LT, Op.LT: Op.GTE, Op.LTE: Op.GT}
+_COMPARE = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
+# A desirability cannot tell > from >=, so a strict comparison has to be won by this much.
+_STRICTLY = 1e-9
+
+
+def is_true(fact: Pointer) -> Script:
+    """Build the test of a fact."""
+    return operation(Op.GTE, fact, Number(TRUE.written / 2))
+
+
+def joined(op: Op, parts: Iterable[Script]) -> Script:
+    """Join conditions with And or Or, leaving out constants."""
+    neutral = op == Op.AND
+    kept = tuple(part for part in parts if part is not neutral)
+    if any(isinstance(part, bool) for part in kept):
+        return not neutral
+    return neutral if not kept else kept[0] if len(kept) == 1 else Operation(op, kept)
+
+
+def negation(condition: Script) -> Script:
+    """Build the opposite of a condition."""
+    if isinstance(condition, bool):
+        return not condition
+    if isinstance(condition, Operation) and condition.op == Op.NOT:
+        return condition.operands[0]
+    return operation(Op.NOT, condition)
+
+
+def assuming(condition: Script, known: Known) -> Script:
+    """Simplify a condition, given the truth of some of its parts."""
+    if isinstance(condition, bool) or condition in known:
+        return known.get(condition, condition)
+    if not isinstance(condition, Operation):
+        return condition
+    if condition.op in COMPARISONS:
+        left, right = condition.operands
+        is_constant = isinstance(left, Number) and isinstance(right, Number)
+        return _COMPARE[condition.op](left.value, right.value) if is_constant else condition  # type: ignore[union-attr]
+    parts = [assuming(part, known) for part in condition.operands]
+    return negation(parts[0]) if condition.op == Op.NOT else joined(condition.op, parts)
+
+
+def implied(condition: Script, truth: bool) -> dict[Script, bool]:
+    """List what follows from a condition's being true, or false."""
+    if isinstance(condition, bool):
+        return {}
+    if isinstance(condition, Operation) and condition.op == Op.NOT:
+        return implied(condition.operands[0], not truth)
+    if isinstance(condition, Operation) and condition.op == (Op.AND if truth else Op.OR):
+        return {atom: value for part in condition.operands for atom, value in implied(part, truth).items()}
+    return {condition: truth}
+
+
+def before(effects: Sequence[Effect], condition: Script) -> Script:
+    """Give what must hold before the effects for the condition to hold after them: its weakest precondition."""
+    for effect in reversed(effects):
+        if isinstance(effect, SetProperty):
+            condition = _substituted(condition, effect.target.cell, effect.to)
+    return condition
+
+
+def _substituted(script: Script, cell: Cell, value: Script) -> Script:
+    if isinstance(script, Operation):
+        return Operation(script.op, tuple(_substituted(part, cell, value) for part in script.operands))
+    return value if isinstance(script, Pointer) and script.cell == cell else script
+
+
+def desirability(*conditions: Script) -> Script:
+    """Give a number that is 0 where all the conditions hold, and less if not. The first of equals wins.
+
+    Each counts apart, so that where the first fails for every outcome, the others still choose the right variant.
+    """
+    margins = tuple(
+        Number(-0.5) if condition is False else operation(Op.MIN, _margin(condition, True), ZERO)
+        for condition in conditions
+        if condition is not True
+    )
+    return ZERO if not margins else margins[0] if len(margins) == 1 else Operation(Op.MEAN, margins)
+
+
+def _margin(condition: Script, wanted: bool) -> Script:
+    """A number that is at least 0 where the condition has the wanted truth."""
+    assert isinstance(condition, Operation)
+    if condition.op == Op.NOT:
+        return _margin(condition.operands[0], not wanted)
+    if condition.op not in COMPARISONS:
+        weakest = (condition.op == Op.AND) == wanted
+        return Operation(Op.MIN if weakest else Op.MAX, tuple(_margin(part, wanted) for part in condition.operands))
+    op, (left, right) = condition.op if wanted else _OPPOSITES[condition.op], condition.operands
+    greater, lesser = (left, right) if op in (Op.GT, Op.GTE) else (right, left)
+    negated = Number(0.0 - lesser.written) if isinstance(lesser, Number) else operation(Op.NEGATE, lesser)
+    handicap = (Number(-_STRICTLY),) if op in (Op.GT, Op.LT) else ()
+    return operation(Op.MEAN, greater, negated, *handicap)
