@@ -76,7 +76,7 @@ def cast_mark(
     others = [number for number in range(len(cast)) if number != mentions.narrator]
     if not others:
         return 1.0
-    appear = mentions.named.any(0)
+    appear = np.count_nonzero(mentions.named, axis=0) > 0
     for number in others:
         if not appear[number]:
             findings.add("unnamed-character", (where, number), f"the text never names {quoted(cast[number].name)}")
@@ -90,10 +90,12 @@ def spoken_of(mentions: Mentions, cast: tuple[Character, ...], groups: Codes | N
     """By passage, or by row of passages: 1 for each person who is named, and 0.5 for one whom a pronoun may mean."""
     named, pronoun = mentions.named, mentions.pronoun
     if groups is not None:
-        named, pronoun = named[groups].any(1), pronoun[groups].any(1)
-    alike = np.array([[one.pronoun == other.pronoun for other in cast] for one in cast], np.bool_)
+        named, pronoun = np.logical_or.reduce(named[groups], 1), np.logical_or.reduce(pronoun[groups], 1)
+    pronouns = np.array([member.pronoun for member in cast], object)
     # A pronoun means whoever is named beside it, if anybody whom it suits is.
-    return np.maximum(named, 0.5 * (pronoun & ~(named @ alike.reshape(len(cast), len(cast))))).astype(np.float32)
+    meant = pronoun & ~(named @ (pronouns[:, None] == pronouns))
+    weights: Matrix = np.maximum(named, np.float32(0.5) * meant)
+    return weights
 
 
 def concerned(survey: Survey, text: StoryText, narrator: int) -> Matrix:

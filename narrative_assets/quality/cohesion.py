@@ -89,7 +89,7 @@ def _neighbours(kinds: Codes, scenes: Codes, choices: Codes, onward: Codes) -> t
     related: Mask = (scenes[:, None] == scenes) & (is_scene[:, None] | is_scene | (choices[:, None] == choices))
     leads: Mask = (onward[:, None] == scenes) & is_scene
     other_kind: Mask = kinds[:, None] != kinds
-    around = (related & other_kind).astype(np.float32) + np.float32(_ONWARD) * (leads | leads.T)
+    around: Matrix = (related & other_kind).astype(np.float32) + np.float32(_ONWARD) * (leads | leads.T).astype("f4")
     below = related & (kinds == REACTION) & (other_kind | np.eye(len(kinds), dtype=np.bool_))
     return around, below.astype(np.float32)
 
@@ -109,12 +109,14 @@ def _tf_idf(text: StoryText, passages: NDArray[np.intp]) -> Matrix:
 
 def _unit(rows: Matrix) -> Matrix:
     lengths: Matrix = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-    return rows / np.maximum(lengths, np.float32(1e-6))
+    return (rows / np.maximum(lengths, np.float32(1e-6))).astype(np.float32, copy=False)
 
 
 def _standard(table: Matrix) -> Matrix:
     """Take out what a row or a column has with all others, and scale the rest to a variance of 1."""
-    table = table - table.mean(0)
-    table -= table.mean(1, keepdims=True)
-    spread = float(np.sqrt(np.square(table).mean()))
-    return table / np.float32(spread) if spread > 1e-4 else np.zeros_like(table)
+    rows, columns = table.shape
+    centred: Matrix = table - np.add.reduce(table, 0) / rows
+    centred -= np.add.reduce(centred, 1, keepdims=True) / columns
+    spread = math.sqrt(np.vdot(centred, centred) / centred.size)
+    centred *= 1 / spread if spread > 1e-4 else 0
+    return centred

@@ -52,6 +52,8 @@ def assess(text: StoryText) -> Prose:
     is_word = np.array([len(word) > 1 or word >= FIRST_UNSPACED for word in text.lexicon.words])[text.tokens]
     counts = np.bincount(text.passage_of, is_word, len(text.passages))
     written, labelled = _share(counts[scenes] >= _WORDS_IN_A_PASSAGE), _share(counts[options] >= 1)
+    if not scenes.any():
+        return Prose(0.0, ("empty-text", "play shows no encounter"), 0.0)
     if written <= 0.5 or labelled <= 0.5:
         empty = f"{1 - written:.0%} of the encounters" if written <= 0.5 else f"{1 - labelled:.0%} of the options"
         return Prose(0.0, ("empty-text", f"{empty} have no text, or next to none"), written * labelled / 2)
@@ -63,8 +65,8 @@ def assess(text: StoryText) -> Prose:
         real *= 1 - share
     triples, in_scene = text.lexicon.triples(text.tokens, text.passage_of), scenes[text.passage_of]
     narrated = distinct(triples[in_scene])
-    added, rest = np.setdiff1d(distinct(triples[~in_scene]), narrated, assume_unique=True), np.count_nonzero(~in_scene)
-    fresh = len(narrated) / np.count_nonzero(in_scene)
+    added, rest = np.setdiff1d(distinct(triples[~in_scene]), narrated, assume_unique=True), int((~in_scene).sum())
+    fresh = len(narrated) / int(in_scene.sum())
     # Two and a half passages' worth of wording is too little for a story of any length, and so is a fifth.
     least = max(0.2, min(0.5, 2.5 / text.scene_count))
     if fresh <= least:

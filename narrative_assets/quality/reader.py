@@ -18,7 +18,8 @@ _USUAL_NEARNESS, _CLEAR_NEARNESS = 0.2, 0.45
 def read_passages(texts: Sequence[str]) -> Matrix:
     """Embed passages as unit vectors."""
     vectors = embed(texts, MODEL)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors
 
 
 def theme_nearness(passages: Matrix, theme: str) -> float:

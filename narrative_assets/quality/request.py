@@ -23,7 +23,7 @@ def size_marks(counts: Mapping[str, int], brief: Brief, findings: Findings) -> l
     """Compare each count with the brief's, from 0 to 1."""
     marks, defaults = [], Brief()
     for name, have in counts.items():
-        if asked := getattr(brief, name):
+        if (asked := getattr(brief, name)) > 0:
             exact = bool(brief.setting or brief.axes) or asked != getattr(defaults, name)
             marks.append(min(have, asked) / (max(have, asked) if exact else asked))
             if marks[-1] < 1:

@@ -44,7 +44,7 @@ def properties_in_play(survey: Survey, live: Liveness) -> dict[str, float]:
     for weight, some in ((0.5, slots[moved]), (1.0, slots[live.effects][moved[live.effects]])):
         for cell in (program.cells[slot] for slot in set(some.tolist()) if slot < len(program.cells)):
             if not is_fact(cell[1]):
-                found[names.get(cell[1], cell[1])] = weight
+                found[names.get(cell[1]) or cell[1]] = weight
     return found
 
 
