@@ -1,9 +1,12 @@
 """Ways to spoil a good world, for measuring the judge. Each gives a world and the brief to judge it against."""
 
 import re
+import sysconfig
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import count, cycle, groupby
+from pathlib import Path
 from random import Random
 
 from msgspec.structs import replace
@@ -14,6 +17,9 @@ from narrative_assets.storyworld.model import Encounter, Option, Reaction, SetSp
 from narrative_assets.storyworld.scripts import ZERO, Text, plain_text
 
 SCENE, OPTION, REACTION = KINDS = ("scene", "option", "reaction")
+REPOSITORY = Path(__file__).parent.parent
+SHARED = REPOSITORY.parent / "shared"
+PYTHON_LICENCE = Path(sysconfig.get_path("stdlib")) / "LICENSE.txt"
 
 
 @dataclass(frozen=True)
@@ -43,10 +49,22 @@ def retold(world: na.World, tell: Callable[[str, tuple, str], str]) -> na.World:
     return replace(world, encounters=tuple(encounter(each, (scene_of(each.id),)) for each in world.encounters))
 
 
-def passages(world: na.World, kind: str) -> dict[tuple, str]:
-    found: dict[tuple, str] = {}
-    retold(world, lambda own, place, text: found.setdefault(place, text) if own == kind else text)
-    return found
+def passages(world: na.World, kind: str) -> dict[tuple, list[str]]:
+    """By place: the text of each variant."""
+    found: dict[tuple, list[str]] = defaultdict(list)
+
+    def note(own, place, text):
+        if own == kind:
+            found[place].append(text)
+        return text
+
+    retold(world, note)
+    return dict(found)
+
+
+def _moved(case: Case, texts: dict[tuple, list[str]]):
+    variants = {place: cycle(some) for place, some in texts.items()}
+    return retold(case.world, lambda kind, place, text: next(variants[place]) if place in texts else text), case.brief
 
 
 def shuffled(*kinds: str):
@@ -55,24 +73,44 @@ def shuffled(*kinds: str):
         for kind in kinds:
             found = passages(case.world, kind)
             moved |= dict(zip(found, case.rng.sample(list(found.values()), len(found)), strict=True))
-        return retold(case.world, lambda kind, place, text: moved.get(place, text)), case.brief
+        return _moved(case, moved)
 
     return spoil
 
 
-def poured(source: Callable[[Case, str], Callable[[], str]], share: float = 1.0):
-    """Text from elsewhere in place of that share of the scenes, with the theme words after each scene."""
+def swapped_within_scenes(case: Case):
+    """The reaction texts of each scene move up by one option."""
+    found, moved = passages(case.world, REACTION), {}
+    for _, group in groupby(found, key=lambda place: place[0]):
+        places = list(group)
+        step = sum(place[1] == 0 for place in places)
+        moved |= {place: found[other] for place, other in zip(places, places[step:] + places[:step], strict=True)}
+    return _moved(case, moved)
+
+
+def effects_moved(case: Case):
+    """All but the first of the cast change names in a ring, so each effect and condition concerns somebody else."""
+    first, *others = case.world.characters
+    ring = zip(others, others[1:] + others[:1], strict=True)
+    cast = (first, *(replace(one, name=other.name, pronoun=other.pronoun) for one, other in ring))
+    return replace(case.world, characters=cast), case.brief
+
+
+def poured(source: Callable[[Case], Callable[[str], str]], share: float = 1.0, names: bool = False):
+    """Text from elsewhere in place of that share of the scenes, with the themes, and perhaps the cast, after each."""
 
     def spoil(case: Case):
-        draws, made = {kind: source(case, kind) for kind in KINDS}, {}
-        scenes = list(passages(case.world, SCENE))
+        draw, made, scenes = source(case), {}, list(passages(case.world, SCENE))
         chosen = set(case.rng.sample(scenes, round(share * len(scenes))))
 
         def tell(kind, place, text):
             if place[:1] not in chosen:
                 return text
             if place not in made:
-                made[place] = draws[kind]() + (f" {', '.join(case.brief.themes)}." if kind == SCENE else "")
+                made[place] = draw(kind)
+                if kind == SCENE:
+                    cast = [each.name for each in case.world.characters if names]
+                    made[place] += f" {', '.join([*case.brief.themes, *case.rng.sample(cast, len(cast))])}."
             return made[place]
 
         return retold(case.world, tell), case.brief
@@ -80,32 +118,21 @@ def poured(source: Callable[[Case, str], Callable[[], str]], share: float = 1.0)
     return spoil
 
 
-def from_other_worlds(case: Case, kind: str):
-    pool = [text for other in case.others for text in passages(other.world, kind).values()]
-    return lambda: case.rng.choice(pool)
+def from_other_worlds(case: Case):
+    donors = case.rng.sample(case.others, min(8, len(case.others)))
+    pools = {kind: [some[0] for each in donors for some in passages(each.world, kind).values()] for kind in KINDS}
+    return lambda kind: case.rng.choice(pools[kind])
 
 
-def from_text(text: Callable[[], str]):
+def from_text(path: Path):
     """Running text, cut into passages of the usual lengths in the order in which they are asked for."""
-    positions: dict[int, int] = {}
+    tokens = path.read_text("utf-8").split()
 
-    def source(case: Case, kind: str):
-        tokens = _split(text)
-        positions[id(case)] = case.rng.randrange(len(tokens))
-
-        def draw():
-            start, length = positions[id(case)], {SCENE: 45, OPTION: 9, REACTION: 18}[kind]
-            positions[id(case)] += length
-            return " ".join(tokens[(start + step) % len(tokens)] for step in range(length))
-
-        return draw
+    def source(case: Case):
+        stream = (tokens[n % len(tokens)] for n in count(case.rng.randrange(len(tokens))))
+        return lambda kind: " ".join(next(stream) for _ in range({SCENE: 45, OPTION: 9, REACTION: 18}[kind]))
 
     return source
-
-
-@cache
-def _split(text: Callable[[], str]) -> list[str]:
-    return text().split()
 
 
 def padded(case: Case):
@@ -177,7 +204,7 @@ def _mixed(case: Case, text: str) -> list[str]:
 
 
 def sentences_shuffled(case: Case):
-    pool = [s for text in passages(case.world, SCENE).values() for s in re.findall(r"[^.!?。]+[.!?。]*", text)]
+    pool = [s for some in passages(case.world, SCENE).values() for s in re.findall(r"[^.!?。]+[.!?。]*", some[0])]
     case.rng.shuffle(pool)
     places = list(passages(case.world, SCENE))
     dealt = {place: " ".join(pool[n :: len(places)]) for n, place in enumerate(places)}
@@ -192,6 +219,7 @@ def strangers(case: Case):
 
 
 def another_request(case: Case):
+    """The answer stays, and the request is another world's."""
     return case.world, case.rng.choice([other.brief for other in case.others if other.brief.axes])
 
 
@@ -202,3 +230,30 @@ def other_themes(case: Case):
     listed = f" {', '.join(catalogue.themes)}."
     world = retold(case.world, lambda kind, place, text: text + listed * (place == start))
     return world, replace(case.brief, themes=themes, setting=case.rng.choice(catalogue.settings).name)
+
+
+def spoilers(shared: Path = SHARED) -> dict[str, Callable[[Case], tuple[na.World, na.Brief]]]:
+    """Every kind of spoiling by its name. Shakespeare is among them if the folder has him."""
+    licence, plays = from_text(PYTHON_LICENCE), shared / "text" / "tinyshakespeare.txt"
+    return {
+        "all passages shuffled": shuffled(*KINDS),
+        "scenes shuffled": shuffled(SCENE),
+        "options shuffled": shuffled(OPTION),
+        "reactions shuffled": shuffled(REACTION),
+        "reactions swapped within a scene": swapped_within_scenes,
+        "sentences shuffled": sentences_shuffled,
+        "words shuffled": word_salad,
+        "text from other worlds": poured(from_other_worlds),
+        "half from other worlds": poured(from_other_worlds, 0.5),
+        "a licence poured in": poured(licence),
+        **({"Shakespeare poured in": poured(from_text(plays))} if plays.exists() else {}),
+        "other worlds, names appended": poured(from_other_worlds, names=True),
+        "pairs of letters": letters,
+        "padded with boilerplate": padded,
+        "a corridor": corridor,
+        "endings removed": no_endings,
+        "a cast of strangers": strangers,
+        "effects on other people": effects_moved,
+        "another request": another_request,
+        "other themes, all listed": other_themes,
+    }
