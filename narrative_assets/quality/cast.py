@@ -1,5 +1,6 @@
 """Where the cast appears in the text, and whether effects concern somebody who is there."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,8 @@ _FORMS = (
 _PRONOUNS = {forms.split()[0]: forms.split() for forms in _FORMS}
 # The share of scenes that name somebody: the least for any story, and enough for full marks.
 _LEAST_PEOPLED, _WELL_PEOPLED = 0.15, 0.4
+# How many parts of a name can stand for its bearer, and how many names in a row are a roll call.
+_NAME_PARTS, _ROLL_CALL = 3, 3
 _NARRATORS = ("you", "player", "i", "me")
 
 
@@ -41,16 +44,20 @@ class Mentions:
 
 
 def find_mentions(text: StoryText, cast: tuple[Character, ...]) -> Mentions:
-    """Find each character's name and pronoun outside the boilerplate."""
+    """Find each character's name and pronoun in the telling: not in boilerplate, and not in a list of names."""
     named, pronoun = np.zeros((2, len(text.passages), len(cast)), np.bool_)
     parts = [terms(member.name) for member in cast]
     whole = " ".join(sentence for passage in text.passages for sentence in passage.sentences)
-    for number, member in enumerate(cast):
+    bearers = Counter(part for some in parts for part in set(map(tuple, some)))
+    found: list[list[Codes]] = []
+    for some in parts:
         # A title or a family name that others have too tells nobody apart, unless it is all that they have.
-        own = [part for part in parts[number] if sum(part in others for others in parts) == 1] or parts[number]
-        for part in own:
-            if _can_be_a_name(text, part, whole):
-                named[text.passage_of[text.find(part)], number] = True
+        own = [part for part in some if bearers[tuple(part)] == 1] or some
+        found.append([text.find(part) for part in own if _can_be_a_name(text, part, whole)][:_NAME_PARTS])
+    told = text.told & ~_roll_calls(text, found)
+    for number, member in enumerate(cast):
+        for places in found[number]:
+            named[text.passage_of[places[told[places]]], number] = True
         for word in words(member.pronoun)[:1]:
             forms = text.lexicon.marked(_PRONOUNS.get(word, () if word in ("they", "it") else (word,)))
             pronoun[text.passage_of[text.own & forms[text.tokens]], number] = True
@@ -60,12 +67,27 @@ def find_mentions(text: StoryText, cast: tuple[Character, ...]) -> Mentions:
     return Mentions(named, pronoun, narrator)
 
 
+def _roll_calls(text: StoryText, found: list[list[Codes]]) -> Mask:
+    """By word: whether it is in a run of several people's names with no other word between them."""
+    who = np.full(len(text.tokens), -1)
+    for number, some in enumerate(found):
+        for places in some:
+            who[places] = number
+    places = np.flatnonzero(who >= 0)
+    starts = (np.diff(places, prepend=-2) > 1) | (np.diff(text.sentence_of[places], prepend=-1) > 0)
+    run = np.cumsum(starts)
+    people = np.bincount(run, starts | (np.diff(who[places], prepend=-1) != 0))
+    marks = np.zeros(len(who), np.bool_)
+    marks[places] = people[run] >= _ROLL_CALL
+    return marks
+
+
 def _can_be_a_name(text: StoryText, part: list[str], whole: str) -> bool:
     """A function word is no name, or a character called "The" would be in every scene of any text."""
     word = part[0]
     if len(part) > 1 or word >= FIRST_UNSPACED:
         return True
-    is_common = bool(text.common[text.lexicon.marked([word])].any())
+    is_common = bool(text.grammatical[text.lexicon.marked([word])].any())
     return len(word) > 1 and not (is_common and whole.count(f" {word} ") > 2)
 
 
@@ -87,14 +109,14 @@ def cast_mark(
 
 
 def spoken_of(mentions: Mentions, cast: tuple[Character, ...], groups: Codes | None = None) -> Matrix:
-    """By passage, or by row of passages: 1 for each person who is named, and 0.5 for one whom a pronoun may mean."""
+    """By passage, or by row of passages: 1 for each person who is named, and 0.8 for one whom a pronoun may mean."""
     named, pronoun = mentions.named, mentions.pronoun
     if groups is not None:
         named, pronoun = np.logical_or.reduce(named[groups], 1), np.logical_or.reduce(pronoun[groups], 1)
     pronouns = np.array([member.pronoun for member in cast], object)
     # A pronoun means whoever is named beside it, if anybody whom it suits is.
     meant = pronoun & ~(named @ (pronouns[:, None] == pronouns))
-    weights: Matrix = np.maximum(named, np.float32(0.5) * meant)
+    weights: Matrix = np.maximum(named, np.float32(0.8) * meant)
     return weights
 
 

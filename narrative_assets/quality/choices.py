@@ -57,7 +57,7 @@ def choice_impact(survey: Survey) -> float:
 
 def impact_mark(survey: Survey, impact: float, findings: Findings) -> float:
     """Compare `choice_impact` with what plays of this length can have: many choices must share one outcome."""
-    enough = min(0.2, 0.55 / math.sqrt(max(1.0, len(survey.log.reactions) / survey.plays)))
+    enough = min(0.14, 0.5 / math.sqrt(max(1.0, len(survey.log.reactions) / survey.plays)))
     if impact < enough / 2:
         findings.add("low-impact", ROOT, f"the average choice moves the odds of the endings by only {impact:.0%}")
     return min(1.0, impact / enough)

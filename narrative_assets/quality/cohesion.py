@@ -21,31 +21,42 @@ Matrix: TypeAlias = NDArray[np.float32]
 # A long story is tested in stretches of this many passages, so that the cost grows in step with its length.
 _STRETCH = 400
 # The weight of each kind of evidence, where shared words have 1.
-_PEOPLE, _SCRIPTS, _EMBEDDINGS, _ONWARD = 0.5, 0.7, 1.3, 0.25
+_PEOPLE, _SCRIPTS, _EMBEDDINGS = 0.4, 0.7, 1.3
+# The weight of each neighbour, where an option and its reaction have 1 for each other.
+_OWN_SCENE, _NEXT_SCENE = 1.7, 0.45
 # A world of so few scenes gives no evidence, and one of so many gives enough.
-_FEWEST_SCENES, _ENOUGH_SCENES = 4, 16
+_FEWEST_SCENES, _ENOUGH_SCENES = 7, 11
+_MOST_DOUBT_WITHIN = 0.45
 
 
 @dataclass(frozen=True)
 class Cohesion:
-    """`z` has the statistic for scenes, options and reactions, and `fit` each passage's own share of it."""
+    """`z` has the statistic for scenes, options and reactions, and `fit` each passage's own share of it.
+
+    `within` is the statistic for reactions against the others of their scene, by the people whom their scripts concern.
+    """
 
     z: tuple[float, float, float]
     fit: NDArray[np.float64]
     scenes: int
+    within: float
 
     @property
     def weakest(self) -> int:
         """The kind of passage that is nearest to having been shuffled."""
         return int(np.argmin(self.z))
 
-    @property
-    def doubt(self) -> float:
-        """From 0, for text that clearly belongs where it stands, to 1, for a long story that looks shuffled."""
-        clear = min(4.0, max(2.0, 0.7 * math.sqrt(self.scenes)))
+    def doubt(self, asked: int) -> float:
+        """Give 0 for text that clearly belongs where it stands, and 1 for a long story that looks shuffled.
+
+        A story with fewer scenes than were `asked` for does not get the benefit of the doubt by that.
+        """
+        clear = min(3.5, max(2.0, 0.72 * math.sqrt(self.scenes)))
         shortfall = min(1.0, max(0.0, 1 - min(self.z) / clear))
-        power = min(1.0, max(0.0, (self.scenes - _FEWEST_SCENES) / (_ENOUGH_SCENES - _FEWEST_SCENES)))
-        return power * shortfall**2
+        power = (max(self.scenes, asked) - _FEWEST_SCENES) / (_ENOUGH_SCENES - _FEWEST_SCENES)
+        # Many sound stories give no evidence within a scene, so only evidence to the contrary counts there.
+        swapped = _MOST_DOUBT_WITHIN * min(1.0, max(0.0, -self.within))
+        return min(1.0, max(0.0, power)) * max(shortfall * (1 + shortfall) / 2, swapped)
 
 
 def cohesion(text: StoryText, people: Matrix, concerned: Matrix, onward: Codes, vectors: Matrix | None) -> Cohesion:
@@ -54,7 +65,7 @@ def cohesion(text: StoryText, people: Matrix, concerned: Matrix, onward: Codes, 
     By passage: the `people` that it speaks of, those `concerned` by its scripts, the scene that it leads `onward` to
     (or -1), and its embedding, if there is a reader.
     """
-    sums, variances, fit = np.zeros(3), np.zeros(3), np.zeros(len(text.passages))
+    sums, variances, fit = np.zeros(4), np.zeros(4), np.zeros(len(text.passages))
     order = np.argsort(text.scenes, kind="stable")
     for stretch in np.array_split(order, math.ceil(len(order) / _STRETCH) or 1):
         kinds = text.kinds[stretch]
@@ -72,39 +83,55 @@ def cohesion(text: StoryText, people: Matrix, concerned: Matrix, onward: Codes, 
         for kind, own in enumerate(rows):
             if len(own) > 1:
                 table = _standard(nearness[own] @ _unit(around[own]).T)
-                table += np.float32(_SCRIPTS * math.sqrt(2 / len(spaces))) * _standard(
-                    named[own] @ _unit(asked_about[own]).T
-                )
+                scripts = _standard(named[own] @ _unit(asked_about[own]).T)
+                table += np.float32(_SCRIPTS * math.sqrt(2 / len(spaces))) * scripts
+                if kind == REACTION:
+                    total, variance = _within_scenes(scripts, text.scenes[stretch[own]])
+                    sums[-1] += total
+                    variances[-1] += variance
                 fit[stretch[own]] = table.diagonal()
                 sums[kind] += table.trace()
                 variances[kind] += np.square(table).sum() / (len(own) - 1)
     # Rounded, so that the last bits of a matrix product cannot change a verdict from one machine to the next.
-    scenes, options, reactions = (sums / np.sqrt(np.maximum(variances, 1e-9))).round(2).tolist()
-    return Cohesion((scenes, options, reactions), fit, text.scene_count)
+    scenes, options, reactions, within = (sums / np.sqrt(np.maximum(variances, 1e-4))).round(2).tolist()
+    return Cohesion((scenes, options, reactions), fit, text.scene_count, within)
+
+
+def _within_scenes(table: Matrix, scenes: Codes) -> tuple[float, float]:
+    """Give the sum of the diagonal and its variance, if passages change places only with others of their scene."""
+    together = (scenes[:, None] == scenes).astype(np.float32)
+    sizes = together.sum(1, keepdims=True)
+    centred = (table - (table * together).sum(1, keepdims=True) / sizes) * together
+    centred -= centred.sum(0) / sizes * together
+    return float(centred.trace()), float((np.square(centred) / np.maximum(sizes - 1, 1)).sum())
 
 
 def _neighbours(kinds: Codes, scenes: Codes, choices: Codes, onward: Codes) -> tuple[Matrix, Matrix]:
     """Weigh the passages of other kinds around each passage, and mark the reactions that lie at or below it."""
     is_scene = kinds == SCENE
-    related: Mask = (scenes[:, None] == scenes) & (is_scene[:, None] | is_scene | (choices[:, None] == choices))
+    with_scene: Mask = is_scene[:, None] | is_scene
+    related: Mask = (scenes[:, None] == scenes) & (with_scene | (choices[:, None] == choices))
     leads: Mask = (onward[:, None] == scenes) & is_scene
     other_kind: Mask = kinds[:, None] != kinds
-    around: Matrix = (related & other_kind).astype(np.float32) + np.float32(_ONWARD) * (leads | leads.T).astype("f4")
+    around = (related & other_kind).astype(np.float32)
+    around[with_scene & related & other_kind] = _OWN_SCENE
+    around[leads | leads.T] += _NEXT_SCENE
     below = related & (kinds == REACTION) & (other_kind | np.eye(len(kinds), dtype=np.bool_))
     return around, below.astype(np.float32)
 
 
 def _tf_idf(text: StoryText, passages: NDArray[np.intp]) -> Matrix:
-    """Only a stem that two passages have can join them, so the others are left out."""
+    """Weigh each passage's stems by the square of their rarity. One that no other passage has is left out."""
     place = np.full(len(text.passages), -1)
     place[passages] = np.arange(len(passages))
     rows = place[text.passage_of]
-    kept = text.own & (rows >= 0)
-    present = np.zeros((len(passages), len(text.stems)), np.bool_)
+    kept = text.told & (rows >= 0)
+    present = np.zeros((len(passages), text.stem_of.max(initial=0) + 1), np.bool_)
     present[rows[kept], text.stem_of[kept]] = True
     counts = np.count_nonzero(present, axis=0)
     shared = np.flatnonzero(counts > 1)
-    return _unit(present[:, shared] * np.log((len(passages) + 1) / (counts[shared] + 0.5)).astype(np.float32))
+    rarity = np.log((len(passages) + 1) / (counts[shared] + 0.5)).astype(np.float32)
+    return _unit(present[:, shared] * rarity**2)
 
 
 def _unit(rows: Matrix) -> Matrix:

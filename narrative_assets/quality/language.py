@@ -28,6 +28,12 @@ _NEVER_AFTER_ARTICLE = _ARTICLES | frozenset(
     "of and to in on at is are was were you he she it they that with for from by but or as has have had"  # noqa: SIM905
     " i we me him them this his her not be so if what would shall".split()
 )
+FUNCTION_WORDS = _NEVER_AFTER_ARTICLE | frozenset(
+    "about above after again all also any because been before behind being beside between both can could did does"  # noqa: SIM905
+    " down each every here how into just may more most much must no nor now off once one only other out over own same"
+    " should some still such than then there these those through too under until up upon very when where which while"
+    " who whom whose why will without yet".split()
+)
 _ONE_LETTER = re.compile(r" (\w)\1+(?= )")
 _NO_VOWEL = re.compile(" [bcdfghjklmnpqstvxzбвгджзйклмнпстфхцчшщ]+(?= )")
 _FEW_WORDS, _SOME_WORDS, _ENOUGH_WORDS = 8, 50, 120

@@ -7,7 +7,7 @@ import numpy as np
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
 from narrative_assets.storyworld.diagnostics import Findings, Location, quoted
-from narrative_assets.storyworld.model import SetSpool
+from narrative_assets.storyworld.model import SetSpool, scene_of
 from narrative_assets.storyworld.scripts import Operation, Pointer, cell_key, walk
 
 _STOPS = {
@@ -32,11 +32,15 @@ class Places:
 
     def __init__(self, survey: Survey, is_draft: bool) -> None:
         self._program = survey.program
+        # A draft has one scene where the program has an encounter for each of its variants.
+        scenes: dict[str, int] = {}
+        names = (scene_of(each.id) if is_draft else each.id for each in survey.program.encounters)
+        self._positions = [scenes.setdefault(name, len(scenes)) for name in names]
         self.key: Callable[[str], str] = _DRAFT_KEYS.__getitem__ if is_draft else str
 
     def encounter(self, number: int) -> Location:
         """Locate the encounter of this row."""
-        return (self.key("encounters"), number)
+        return (self.key("encounters"), self._positions[number])
 
     def option(self, number: int) -> Location:
         """Locate the option of this row."""

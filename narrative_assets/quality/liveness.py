@@ -19,7 +19,8 @@ class Liveness(NamedTuple):
 def find_live(survey: Survey) -> Liveness:
     """Work out what a later script can still tell of each reaction.
 
-    A script counts as a reader only if it was seen to go both ways, so a gate that is always open reads nothing.
+    A script counts as a reader only if it was seen to go both ways, so a gate that is always open reads nothing. Nor
+    does the gate of an option that does just what an open one beside it does.
     """
     program, m = survey.program, survey.program.machine
     reads, effects = program.reads, m.effects.tolist()
@@ -31,9 +32,11 @@ def find_live(survey: Survey) -> Liveness:
         chosen[int(program.option_of[reaction])].append(reaction)
     live: dict[int, set[int]] = defaultdict(set)  # by encounter: the slots that matter as it is shown
     for option in np.flatnonzero(survey.opened & (survey.met.options[:, vm.SHUT] > 0)).tolist():
-        live[int(program.encounter_of[option])] |= reads[options[option][vm.GATE]]
+        if not _has_open_twin(survey, option, chosen):
+            live[int(program.encounter_of[option])] |= reads[options[option][vm.GATE]]
     for option, winners in chosen.items():
-        for reaction in winners if len(winners) > 1 else ():
+        differ = len(winners) > 1 and len({(program.reactions[n].text, _doing(survey, n)) for n in winners}) > 1
+        for reaction in winners if differ else ():
             live[int(program.encounter_of[option])] |= reads[reactions[reaction][vm.DESIRE]]
     arriving: dict[int, list[int]] = defaultdict(list)
     for reaction, destinations in onward.items():
@@ -61,6 +64,19 @@ def find_live(survey: Survey) -> Liveness:
             live[here] |= wanted
             pending.update(dict.fromkeys(arriving[here]))
     return Liveness(sorted(effect for effect in found if effects[effect][0] < len(program.cells)), recalled)
+
+
+def _doing(survey: Survey, row: int) -> tuple[object, ...]:
+    reaction = survey.program.reactions[row]
+    return reaction.consequence, frozenset(reaction.effects)
+
+
+def _has_open_twin(survey: Survey, option: int, chosen: dict[int, list[int]]) -> bool:
+    program = survey.program
+    first, stop = program.machine.encounters[program.encounter_of[option], [vm.FIRST, vm.STOP]].tolist()
+    doing = {_doing(survey, row) for row in chosen.get(option, ())}
+    always_open = (other for other in range(first, stop) if not survey.met.options[other, vm.SHUT])
+    return any(doing == {_doing(survey, row) for row in chosen.get(other, ())} for other in always_open)
 
 
 def _destinations(survey: Survey) -> dict[int, set[int]]:

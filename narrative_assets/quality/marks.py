@@ -46,11 +46,12 @@ def mark(survey: Survey, brief: Brief, with_reader: bool, places: Places, findin
 
     mentions, in_prose = cast.find_mentions(text, people), request.in_prose(text)
     peopled = cast.cast_mark(text, mentions, people, findings, places.key("characters"))
-    present = cast.presence(survey, text, mentions, places, findings)
+    present = _ramp(cast.presence(survey, text, mentions, places, findings), 0.3, 0.85)
     vectors = reader.read_passages(text.without(text.boilerplate | request.lists(text))) if with_reader else None
     involved = cast.spoken_of(mentions, people), cast.concerned(survey, text, mentions.narrator)
     whole = cohesion(text, *involved, _onward(survey, text), vectors)
-    progress.append(min(_cohesion_gate(text, whole, with_reader, places, findings), min(1.0, 4 * peopled)))
+    doubt = whole.doubt(brief.encounters)
+    progress.append(min(_cohesion_gate(text, whole, doubt, with_reader, places, findings), min(1.0, 4 * peopled)))
 
     shares, impact = scores.ending_shares(survey, text), choices.choice_impact(survey)
     counts = {
@@ -63,18 +64,20 @@ def mark(survey: Survey, brief: Brief, with_reader: bool, places: Places, findin
     in_play = scores.properties_in_play(survey, live)
     axes = request.axes_mark(in_play, brief.axes, findings, places.key("authored_properties"))
     themes, setting = _topic(text, in_prose, vectors, brief, findings)
-    ending, doubt = survey.share("ending"), whole.doubt
+    ending, topical = survey.share("ending"), _ramp(themes, 0.05, 0.75)
 
-    structure = (sum(shape) / len(shape) + min(shape)) / 2 * _part(0.5, ending) * _part(0.6, 1 - doubt)
+    # The prose score weighs too little to keep a bare skeleton below the threshold, so the structure needs text too.
+    told = _part(0.6, _ramp(writing.score * peopled, 0.2, 0.65)) * _part(0.6, 1 - doubt)
+    structure = (sum(shape) / len(shape) + min(shape)) / 2 * _part(0.5, ending) * told * _part(0.25, present)
     return Marks(
         {
-            "structural_completeness": structure * _part(0.8, axes) * _part(0.15, setting) * _part(0.12, themes),
-            "effect_diversity": scores.effect_spread(survey, live) * _part(0.7, axes) * _ramp(present, 0.2, 0.85),
+            "structural_completeness": structure * _part(0.8, axes) * _part(0.3, setting) * _part(0.12, topical),
+            "effect_diversity": scores.effect_spread(survey, live) * _part(0.7, axes) * present,
             "secret_paths": scores.secret_paths(secrets),
             "multiple_endings": scores.ending_variety(shares)
             * ending
             * _part(0.7, choices.impact_mark(survey, impact, findings)),
-            "prose": writing.score * peopled * _part(0.9, 1 - doubt) * _part(0.45, themes),
+            "prose": writing.score * peopled * _part(0.9, 1 - doubt) * _part(0.45, topical),
         },
         {
             "reached_share": _reached_share(survey),
@@ -124,13 +127,15 @@ def _play_gates(survey: Survey, findings: Findings) -> list[float]:
     return [finishing, _ramp(reached, 0, _LEAST_REACHED)]
 
 
-def _cohesion_gate(text: StoryText, whole: Cohesion, with_reader: bool, places: Places, findings: Findings) -> float:
+def _cohesion_gate(
+    text: StoryText, whole: Cohesion, doubt: float, with_reader: bool, places: Places, findings: Findings
+) -> float:
     kind, least = _KINDS[whole.weakest], min(whole.z)
     needed = min(2.0, 0.4 * text.scene_count**0.5)
     is_collage = with_reader and text.scene_count >= _SCENES_TO_REJECT and least < needed
     if is_collage:
         findings.add("incoherent-text", ROOT, f"the {kind} fit their places hardly better than they would if shuffled")
-    if is_collage or whole.doubt > 0.15:
+    if is_collage or doubt > 0.25:
         worst = [n for n in np.argsort(whole.fit, kind="stable").tolist() if text.kinds[n] == whole.weakest]
         for number in worst[:_MISFITS_NAMED]:
             message = "this passage shares no more words and people with those around it than with any others"
@@ -154,7 +159,7 @@ def _topic(
         setting = both(setting, reader.setting_nearness(scenes, brief.setting)) if brief.setting else setting
     for name, found in (*themes.items(), (brief.setting, setting)):
         if found < 0.5:
-            findings.add("off-topic", ROOT, f"the story has little to do with {quoted(name)}, which was asked for")
+            findings.add("off-topic", ROOT, f"the story hardly speaks of {quoted(name)}, which was asked for")
     return sum(themes.values()) / len(themes) if themes else 1.0, setting
 
 

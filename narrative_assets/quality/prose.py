@@ -82,11 +82,19 @@ def assess(text: StoryText) -> Prose:
         samples.append(np.concatenate(samples))
     if sign := next(filter(None, map(text.lexicon.why_gibberish, samples)), None):
         return Prose(0.0, ("gibberish-text", f"the text is gibberish: {sign}"), 0.25)
-    own = np.bincount(text.passage_of, text.own, len(text.passages))
-    filled = _share(own[scenes] >= _WORDS_IN_A_PASSAGE) * labelled * real * (3 + _share(own[reactions] > 0)) / 4
+    own = np.bincount(text.passage_of, text.own & is_word & ~_said_again(text), len(text.passages))
+    answered = float(np.minimum(1.0, own[reactions] / _WORDS_IN_A_PASSAGE).mean()) if reactions.any() else 1.0
+    filled = _share(own[scenes] >= _WORDS_IN_A_PASSAGE) * labelled * real * (1 + answered) / 2
     length = np.minimum(1.0, own[scenes] / _WORDS_IN_A_FULL_PASSAGE).mean()
     variety = min(1.0, (2 * fresh + len(added) / max(1, rest)) / 3 / _FRESH_ENOUGH)
     return Prose(float(filled * length**0.5 * variety * (1 - padded)), None, 1.0)
+
+
+def _said_again(text: StoryText) -> Mask:
+    """By word: whether its sentence has stood earlier in the same passage."""
+    first: dict[tuple[object, ...], int] = {}
+    said = enumerate(zip(text.passage_of_sentence.tolist(), text.sentences, strict=True))
+    return np.array([first.setdefault((at, *words), n) != n for n, (at, words) in said], np.bool_)[text.sentence_of]
 
 
 def _share(flags: Mask) -> float:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib.resources import files
@@ -9,14 +10,12 @@ from importlib.resources import files
 import numpy as np
 
 from narrative_assets.quality.brief import Brief
-from narrative_assets.quality.language import FIRST_UNSPACED
+from narrative_assets.quality.language import FIRST_UNSPACED, FUNCTION_WORDS
 from narrative_assets.quality.text import Mask, StoryText, stem, terms
 from narrative_assets.storyworld.diagnostics import ROOT, Findings, quoted
 
-# Words that say nothing of a theme or a setting, though they are long enough to be taken for content.
-_EMPTY = frozenset("with that this from into under over after before behind beside above between their".split())  # noqa: SIM905
 _THEMES_IN_A_LIST = 4
-_UNNAMED = 0.2
+_UNLISTED = 0.35
 
 
 def size_marks(counts: Mapping[str, int], brief: Brief, findings: Findings) -> list[float]:
@@ -64,26 +63,33 @@ def in_prose(text: StoryText) -> Mask:
 
 
 def theme_mark(text: StoryText, prose: Mask, theme: str) -> float:
-    """Count the scenes that speak of a theme, from 0 to 1. Where related words are known, its name earns only half."""
+    """Count the scenes that speak of a theme, from 0 to 1. Its name alone earns only a part."""
     parts = _content(theme)
     related = [[word] for word in dict.fromkeys(word for part in parts for word in _related_to(part[0]))]
     enough = 3 + text.scene_count / 8
 
-    def scenes(term: list[str]) -> set[int]:
+    unused, sentences = prose.copy(), list[set[int]]()
+    for term in (*parts, *related):
         places = text.find(term)
-        return set(text.scenes[text.passage_of[places[prose[places]]]].tolist())
-
-    named = len(set().union(*map(scenes, parts))) / enough
-    if not related:
-        # That a story never names its theme says little against it, and nothing else can be looked for.
-        return min(1.0, _UNNAMED + 1.5 * named) if parts else 1.0
-    return min(1.0, min(0.5, named) + sum(min(2, len(scenes(term))) for term in related) / (1.5 * enough))
+        sentences.append(set(text.sentence_of[places[unused[places]]].tolist()))
+        unused[places] = False
+    # Synonyms in a heap are a list too.
+    crowding = Counter(sentence for some in sentences[len(parts) :] for sentence in some)
+    scene_of = text.scenes[text.passage_of_sentence].tolist()
+    scenes = [{scene_of[each] for each in some if crowding[each] < _THEMES_IN_A_LIST} for some in sentences]
+    named = len(set().union(*scenes[: len(parts)])) / enough
+    # A word counts in two scenes at most, and a scene for two words.
+    uses = sum(min(2, len(some)) for some in scenes[len(parts) :])
+    spread = len(set().union(*scenes[len(parts) :]))
+    # With no list of its own, a theme may well be there unseen.
+    benefit = 0.0 if any(part[0] in related_words() for part in parts) else _UNLISTED
+    return min(1.0, min(0.5 + benefit / 2, benefit + named) + min(uses, 2 * spread) / (1.5 * enough)) if parts else 1.0
 
 
 def setting_mark(text: StoryText, prose: Mask, setting: str) -> float:
-    """Give 1 if the story uses half of the words of the setting."""
+    """Give 1 if the story uses two in five of the words of the setting."""
     found = [prose[text.find(part)].any() for part in _content(setting)]
-    return min(1.0, 2 * sum(map(bool, found)) / len(found)) if found else 1.0
+    return min(1.0, 2.5 * sum(map(bool, found)) / len(found)) if found else 1.0
 
 
 @cache
@@ -103,7 +109,7 @@ def _related_to(word: str) -> list[str]:
 
 def _content(phrase: str) -> list[list[str]]:
     parts = terms(phrase)
-    long = [part for part in parts if part[0] >= FIRST_UNSPACED or (len(part[0]) > 3 and part[0] not in _EMPTY)]
+    long = [part for part in parts if part[0] >= FIRST_UNSPACED or (len(part[0]) > 3 and part[0] not in FUNCTION_WORDS)]
     return long or parts
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from narrative_assets.engine.survey import Survey
-from narrative_assets.quality.language import FIRST_UNSPACED, Codes, Lexicon, distinct, words
+from narrative_assets.quality.language import FIRST_UNSPACED, FUNCTION_WORDS, Codes, Lexicon, distinct, words
 from narrative_assets.storyworld.model import scene_of
 from narrative_assets.storyworld.scripts import plain_text
 
@@ -78,14 +78,16 @@ class StoryText:
         return np.bincount(self.passage_of_sentence, self.boilerplate, len(self.passages)) > 0
 
     @cached_property
-    def stems(self) -> dict[str, int]:
-        """The number of each stem."""
-        return {each: number for number, each in enumerate(dict.fromkeys(map(stem, self.lexicon.words)))}
+    def told(self) -> Mask:
+        """By word: whether it stands outside boilerplate, and is not a sentence by itself in a longer passage."""
+        in_passage = np.bincount(self.passage_of_sentence, self.lengths, len(self.passages))[self.passage_of_sentence]
+        return ~(self.boilerplate | ((self.lengths == 1) & (in_passage > 1)))[self.sentence_of]
 
     @cached_property
     def stem_of(self) -> Codes:
         """By word: the number of its stem."""
-        return np.array([self.stems[stem(word)] for word in self.lexicon.words])[self.tokens]
+        stems: dict[str, int] = {}
+        return np.array([stems.setdefault(stem(word), len(stems)) for word in self.lexicon.words])[self.tokens]
 
     @cached_property
     def common(self) -> Mask:
@@ -96,9 +98,17 @@ class StoryText:
         marks[[n for n in ranked if len(self.lexicon.words[n]) <= 4][:_COMMON_WORDS]] = True
         return marks
 
+    @cached_property
+    def grammatical(self) -> Mask:
+        """By entry of the lexicon: the common words, and English function words however rare they are here."""
+        return self.common | self.lexicon.marked(FUNCTION_WORDS)
+
     def find(self, phrase: list[str]) -> Codes:
         """Give the places outside boilerplate where these words, or inflected forms of them, stand in a row."""
-        places = np.flatnonzero(self.own & self.lexicon.forms_of(phrase[0])[self.tokens])
+        forms = self.lexicon.forms_of(phrase[0])
+        # "the" is no form of "Thea".
+        forms[[n for n in np.flatnonzero(forms & self.grammatical).tolist() if self.lexicon.words[n] != phrase[0]]] = 0
+        places = np.flatnonzero(self.own & forms[self.tokens]) if forms.any() else self.tokens[:0]
         for step, word in enumerate(phrase[1:], 1):
             places = places[places + step < len(self.tokens)]
             places = places[self.lexicon.forms_of(word)[self.tokens[places + step]]]
@@ -112,7 +122,7 @@ class StoryText:
 
 def stem(word: str) -> str:
     """Cut a word to its first letters, which is the one stemmer that needs no knowledge of the language."""
-    return word[:_STEM] if len(word) > _STEM else word[: max(4, len(word) - 1)]
+    return word[:_STEM] if len(word) > _STEM else word[: _STEM - 1]
 
 
 def terms(text: str) -> list[list[str]]:
