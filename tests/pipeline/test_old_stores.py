@@ -1,5 +1,6 @@
 """A store that an earlier release wrote opens whole. Never write these fixtures again."""
 
+import re
 import shutil
 
 import polars as pl
@@ -42,5 +43,26 @@ def test_a_version_1_store_with_paid_replies_asks_for_nothing_again(home, monkey
     store = na.Store.open(home)
     before = [store.sql(f"FROM {table}").rows() for table in ("generations", "requests")]
     # The address is part of each reply's key. Nothing is sent to it.
-    store.build(worlds, writer="openai", model="m", base_url="http://127.0.0.1:48613/v1", mode=mode)
-    assert [store.sql(f"FROM {table}").rows() for table in ("generations", "requests")] == before
+    # The first build judges the replies again. A repair of those that it now rejects would be bought by the second.
+    for _ in range(2):
+        store.build(worlds, writer="openai", model="m", base_url="http://127.0.0.1:48613/v1", mode=mode)
+        assert [store.sql(f"FROM {table}").rows() for table in ("generations", "requests")] == before
+
+
+@pytest.mark.parametrize(("rubric", "any_changed"), [("", False), ("[rubric]\nthreshold = 5.99\n", True)])
+def test_an_older_store_is_judged_again_and_loses_no_row_or_split(narrative, rubric, any_changed):
+    shutil.copytree(s.DATA / "store-v1", narrative.home)
+    settings = narrative.home / "narrative.toml"
+    settings.write_text(settings.read_text().replace("[rubric]\n", "") + rubric)
+    queries = [f"SELECT world_id FROM {table}" for table in ("worlds", "origins", "documents")]
+    queries += ["SELECT generation_id, reply FROM generations", "SELECT world_id, split FROM splits"]
+    verdicts = "SELECT world_id, accepted, reward FROM worlds"
+    rows, old = [set(narrative.rows(query)) for query in queries], narrative.rows(verdicts)
+
+    said = narrative("run", "--worlds", 2).stderr
+    new = {name: verdict for name, *verdict in narrative.rows(verdicts)}
+    changed = [int(count) for count in re.findall(r"(\d+) verdicts? changed", said)]
+    assert (len(changed), sum(changed)) == (2, sum(accepted != new[name][0] for name, accepted, _ in old))
+    assert (sum(changed) > 0, any(reward != new[name][1] for name, _, reward in old)) == (any_changed, True)
+    assert [before - set(narrative.rows(query)) for before, query in zip(rows, queries, strict=True)] == [set()] * 5
+    assert "changed" not in narrative("run", "--worlds", 2).stderr

@@ -7,6 +7,7 @@ import pytest
 
 from narrative_assets.quality.language import words
 from narrative_assets.quality.prose import assess
+from narrative_assets.quality.text import OPTION, REACTION, SCENE, Passage, StoryText
 from tests import stories as s
 from tests.stories import encounter, go, nudge, op, story, value
 
@@ -14,6 +15,16 @@ HONEST = s.judge(s.cistern())
 PASSAGES = [each["text_script"]["value"] for each in s.cistern()["encounters"]]
 SPOKEN = words(" ".join(PASSAGES))
 LOREM = "Lorem ipsum dolor sit amet, consectetur adipiscing elit, sed do eiusmod tempor incididunt ut labore".split()  # noqa: SIM905
+
+
+def story_text(scenes, options, reactions):
+    """Options and reactions are dealt out among the scenes."""
+    kinds = {SCENE: scenes, OPTION: options, REACTION: reactions}
+    return StoryText(
+        Passage(kind, n, n % len(scenes), -1 if kind == SCENE else n % len(options), [text])
+        for kind, texts in kinds.items()
+        for n, text in enumerate(texts)
+    )
 
 
 def babble(word):
@@ -78,7 +89,7 @@ LANGUAGES = {
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_real_text_in_another_language_passes(language):
     passages = LANGUAGES[language].split("|")
-    prose = assess(passages, [passage[:9] for passage in passages], passages[:1], ())
+    prose = assess(story_text(passages, [passage[:9] for passage in passages], passages[:1]))
     assert prose.flaw is None
     assert prose.score > 0.5
 
@@ -95,13 +106,14 @@ def test_reactions_from_a_template_cost_variety_but_are_not_gibberish():
     rng, nouns = random.Random(0), ["process", "harm", "trust", "order"]
     verbs = ["holds", "falls", "cools", "rises"]
     reactions = ["; ".join(f"{noun} {rng.choice(verbs)}" for noun in rng.sample(nouns, 3)) for _ in range(300)]
-    prose = assess(PASSAGES, ["Go"], reactions, ())
+    prose = assess(story_text(PASSAGES, ["Go"], reactions))
     assert (prose.flaw, prose.score < 0.9) == (None, True)
 
 
 def test_words_that_a_placeholder_might_use_are_fine_in_a_story():
     endings = ["This is the end of the road.", "You read the text here and there.", "Eso es todo: no queda agua."]
-    assert assess([f"[{passage} {endings[n % 3]}]" for n, passage in enumerate(PASSAGES)], ["Go"], [], ()).flaw is None
+    scenes = [f"[{passage} {endings[n % 3]}]" for n, passage in enumerate(PASSAGES)]
+    assert assess(story_text(scenes, ["Go"], [])).flaw is None
 
 
 def test_unreachable_padding_earns_nothing():
@@ -114,8 +126,13 @@ def test_unreachable_padding_earns_nothing():
 
 def test_idle_characters_and_empty_spools_do_not_count():
     lonely = story(*(encounter(f"e{n}", go(f"e{n + 1}", nudge(0.1))) for n in range(4)), encounter("e4"))
-    # One character of two, one spool of two, and no encounter with a real choice.
-    assert s.judge(lonely).scores["structural_completeness"] == 0.25
+    verdict = s.judge(lonely)
+    assert [d.message for d in verdict.diagnostics if d.code == "size-mismatch"] == [
+        "play finds 1 characters, and the request is for at least 2",
+        "play finds 1 spools, and the request is for at least 2",
+    ]
+    # No encounter has a real choice either.
+    assert verdict.scores["structural_completeness"] <= 0.25
 
 
 def test_two_options_with_the_same_words_are_no_choice():
@@ -141,9 +158,10 @@ def test_running_out_is_not_an_ending():
 
 def forked(first, second, gate, *late):
     """Two ways in, with their effects, and then a gated way to a third ending."""
+    bob_is_there = {"text_script": s.text("Bob waits at the fork.")}
     return story(
-        encounter("a", go("b", *first), go("b", *second)),
-        encounter("b", go("end", *late), go("secret", *late, gate=gate)),
+        encounter("a", go("b", *first), go("b", *second)) | bob_is_there,
+        encounter("b", go("end", *late), go("secret", *late, gate=gate)) | bob_is_there,
         encounter("end"),
         encounter("secret"),
     )

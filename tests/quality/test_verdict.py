@@ -81,11 +81,14 @@ def test_weights_threshold_and_brief_are_obeyed():
         s.judge(s.cistern()).reward,
     )
     assert s.judge(s.cistern(), rubric=na.Rubric(weights=na.Weights(prose=4.5))).reward == pytest.approx(
-        strict.reward + 4
+        strict.reward + 4 * strict.scores["prose"]
     )
-    asked = s.judge(s.cistern(), brief=na.Brief(characters=4, encounters=24, themes=("piracy", "water")))
-    assert asked.scores["structural_completeness"] < 0.6
-    assert asked.scores["prose"] == pytest.approx(0.85)
+    assert s.judge(s.cistern(), brief=na.Brief(characters=4, encounters=24)).scores["structural_completeness"] < 0.6
+    both, one, neither = (
+        s.judge(s.cistern(), brief=na.Brief(themes=themes)).scores["prose"]
+        for themes in (("garden", "water"), ("piracy", "water"), ("piracy", "dragons"))
+    )
+    assert strict.scores["prose"] >= both > one > neither
 
 
 def test_choices_that_change_nothing_have_no_impact():
@@ -166,8 +169,8 @@ def test_renaming_ids_changes_no_score():
         assert (before.reward, before.scores, before.metrics) == (after.reward, after.scores, after.metrics)
 
 
-def assert_sane(source):
-    verdict = na.judge(source)
+def assert_sane(source, brief=None):
+    verdict = na.judge(source, brief)
     assert 0 <= verdict.reward <= 6
     assert all(0 <= score <= 1 for score in verdict.scores.values())
     assert verdict.accepted == all(found.severity != "error" for found in verdict.diagnostics)
@@ -213,10 +216,7 @@ def places(node):
 
 @pytest.mark.parametrize("kind", ["storyworld", "draft"])
 def test_judge_and_convert_never_raise_on_a_damaged_world(kind):
-    from narrative_assets.storyworld.drafts.schema import draft_json
-    from tests.storyworld.test_drafts import procedural_drafts
-
-    draft = draft_json(min(procedural_drafts(10), key=lambda each: len(each.scenes)))
+    draft = (s.DATA / "drafts" / "development" / "overdose.json").read_text()
     for seed in range(700 if kind == "storyworld" else 150):
         rng = random.Random(seed)
         document = (
@@ -228,6 +228,45 @@ def test_judge_and_convert_never_raise_on_a_damaged_world(kind):
             parent[key] = json.loads(json.dumps(rng.choice(ODD) if rng.random() < 0.7 else other[name]))
         if assert_sane(json.dumps(document)).scores["schema_valid"]:
             assert convert(s.load(document)).data
+
+
+BARE = {
+    "no cast": s.cistern() | {"characters": [], "authored_properties": [], "encounters": [encounter("a", go("a"))]},
+    "no option is open": story(encounter("a", go("end", gate=False)), END),
+    "no scene is open": story(encounter("a", go("end"), gate=False), END),
+    "no spool is active": story(encounter("a", go("end"), spools=["later"]), END),
+    "it starts at an ending": story(encounter("end"), encounter("a", go("end"), spools=[])),
+    "no letters": json.loads(json.dumps(story(encounter("a", go("end")), END)).replace("You are at", "1")),
+    "nameless cast": s.cistern() | {"characters": [c | {"name": "", "pronoun": ""} for c in s.cistern()["characters"]]},
+    "twins": s.cistern() | {"characters": [c | {"name": "the 水 ."} for c in s.cistern()["characters"]]},
+}
+ODD_BRIEFS = [
+    None,
+    na.Brief(0, 0, 0, 0),
+    na.Brief(-1, -1, -1, -1, ("",), " ", ("",)),
+    na.Brief(10**9, 10**9, 1, 1, ("\ud800", "水", "the", "a b 1"), "?!", ("p", "pp", "…")),
+]
+
+
+@pytest.mark.parametrize("name", BARE)
+def test_judge_never_raises_on_a_bare_world_or_an_odd_brief(name):
+    silent = json.loads(json.dumps(BARE[name]))
+    for element in (*silent["encounters"], *s.options_of(silent), *s.reactions_of(silent)):
+        element["text_script"] = s.text("")
+    for brief in ODD_BRIEFS:
+        assert_sane(json.dumps(BARE[name]), brief)
+        assert not assert_sane(json.dumps(silent), brief).accepted
+
+
+@settings(max_examples=60)
+@given(st.lists(st.text(st.characters(), max_size=30) | st.text("ab Ann.水!\n"), min_size=1, max_size=6))
+def test_judge_never_raises_on_any_names_and_passages(texts):
+    document = s.cistern()
+    for n, element in enumerate((*document["encounters"], *s.options_of(document), *s.reactions_of(document))):
+        element["text_script"] = s.text(texts[n % len(texts)])
+    for member, name in zip(document["characters"], texts, strict=False):
+        member["name"] = member["pronoun"] = name
+    assert_sane(json.dumps(document), na.Brief(themes=tuple(texts), setting=texts[0], axes=tuple(texts)))
 
 
 def test_values_that_overflow_in_play_do_no_harm():

@@ -1,0 +1,45 @@
+"""The judge's embedding model."""
+
+import json
+
+import pytest
+
+import narrative_assets as na
+from narrative_assets import embeddings
+from narrative_assets.evaluation.reward import training_reward
+from tests.quality.stories import brief, draft, judged, outcomes, rotated
+
+
+def test_the_reader_without_its_extra_is_a_clear_error_and_no_fallback(monkeypatch):
+    monkeypatch.setattr(embeddings, "is_installed", lambda: False)
+    monkeypatch.setattr(embeddings, "load_model", embeddings.load_model.__wrapped__)
+    with pytest.raises(na.NarrativeError, match=r"needs an extra: .*pip install '\.\[embeddings\]'"):
+        judged(draft(), reader="embeddings")
+    with pytest.raises(na.NarrativeError, match="needs an extra"):
+        training_reward([json.dumps(draft())], reader="embeddings")
+
+
+@pytest.mark.real
+def test_the_reader_rejects_a_collage_and_the_trainers_get_its_reward():
+    collage = draft()
+    rotated(outcomes(collage))
+    whole, spoiled = (judged(each, reader="embeddings") for each in (draft(), collage))
+    assert whole.accepted
+    assert (spoiled.diagnostics[0].code, spoiled.diagnostics[0].path, spoiled.reward <= 3) == (
+        "incoherent-text",
+        "$",
+        True,
+    )
+    completions = [json.dumps(draft()), json.dumps(collage)]
+    assert training_reward(completions, [brief()] * 2, reader="embeddings") == [whole.reward, spoiled.reward]
+    assert training_reward(completions, [brief()] * 2) != [whole.reward, spoiled.reward]
+
+
+@pytest.mark.real
+def test_the_reader_sees_a_theme_that_the_story_never_names():
+    asked, other = (
+        judged(draft("dragon"), brief("dragon", themes=themes), reader="embeddings")
+        for themes in (("grief",), ("greed",))
+    )
+    assert asked.metrics["on_topic"] > 0.5 > judged(draft("dragon"), brief("dragon")).metrics["on_topic"]
+    assert asked.reward > other.reward + 0.1
