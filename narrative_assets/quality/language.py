@@ -19,6 +19,7 @@ FIRST_UNSPACED = _UNSPACED[0]
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0971-\u0dff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+")
 _ONLY_LETTERS = bytes(ord(chr(code).lower()) if code < 128 and chr(code).isalpha() else 32 for code in range(256))
+_LETTERS_AND_BREAKS = _ONLY_LETTERS[:10] + b"\n" + _ONLY_LETTERS[11:]
 _UNSEEN = re.compile("[\u00ad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef]")
 _TYPOGRAPHY = re.compile("[\u00a0\u2010-\u2027]")
 _CONSONANTS = bytes.maketrans(b"bcdfghjklmnpqrstvwxz", b"c" * 20)
@@ -47,6 +48,14 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).lower())
 
 
+def words_of_each(lines: list[str]) -> list[list[str]]:
+    """Give the `words` of many lines, in one pass if they are plain."""
+    text = "\n".join(lines)
+    if text.count("\n") != len(lines) - 1 or not (text.isascii() or (text := _TYPOGRAPHY.sub(" ", text)).isascii()):
+        return list(map(words, lines))
+    return list(map(str.split, text.encode().translate(_LETTERS_AND_BREAKS).decode().split("\n")))
+
+
 class Lexicon:
     """Numbers the words of some passages, so that a run of three words is one integer."""
 
@@ -58,14 +67,12 @@ class Lexicon:
         """Number words of the passages."""
         return np.fromiter(map(self._numbers.__getitem__, tokens), np.int64)
 
-    def forms_of(self, word: str) -> NDArray[np.bool_]:
-        """Mark the entries that may be this word with another ending. A short word must stand as it is, or nearly."""
+    def forms_of(self, word: str) -> list[int]:
+        """List the entries that may be this word with another ending. A short word must stand as it is, or nearly."""
         root = word if len(word) <= 3 else word[: max(3, min(len(word) - 1, 6))]
         longest = len(word) + (0 if len(word) <= 2 else 1 if len(word) <= 4 else 5)
         first, stop = bisect_left(self.words, root), bisect_left(self.words, root + "\U0010ffff")
-        marks = np.zeros(len(self.words), np.bool_)
-        marks[first:stop] = [len(each) <= longest for each in self.words[first:stop]]
-        return marks
+        return [number for number in range(first, stop) if len(self.words[number]) <= longest]
 
     def triples(self, tokens: Codes, groups: Codes) -> Codes:
         """Code each word with the two that follow it in its group, or with nothing at the group's end."""

@@ -130,13 +130,17 @@ def _play_gates(survey: Survey, findings: Findings) -> list[float]:
 def _cohesion_gate(
     text: StoryText, whole: Cohesion, doubt: float, with_reader: bool, places: Places, findings: Findings
 ) -> float:
-    kind, least = _KINDS[whole.weakest], min(whole.z)
-    needed = min(2.0, 0.4 * text.scene_count**0.5)
+    kind, least = whole.weakest, min(whole.z)
+    needed = min(2.0, 0.45 * text.scene_count**0.5)
+    # Outcomes that suit other options of their scene clearly better than their own have changed places.
+    if whole.within <= -1 and least >= needed:
+        kind, least = REACTION, whole.within + 1
     is_collage = with_reader and text.scene_count >= _SCENES_TO_REJECT and least < needed
     if is_collage:
-        findings.add("incoherent-text", ROOT, f"the {kind} fit their places hardly better than they would if shuffled")
+        message = f"the {_KINDS[kind]} fit their places hardly better than they would if shuffled"
+        findings.add("incoherent-text", ROOT, message)
     if is_collage or doubt > 0.25:
-        worst = [n for n in np.argsort(whole.fit, kind="stable").tolist() if text.kinds[n] == whole.weakest]
+        worst = [n for n in np.argsort(whole.fit, kind="stable").tolist() if text.kinds[n] == kind]
         for number in worst[:_MISFITS_NAMED]:
             message = "this passage shares no more words and people with those around it than with any others"
             findings.add("misplaced-text", _place(text, number, places), message)

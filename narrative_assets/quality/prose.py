@@ -92,9 +92,11 @@ def assess(text: StoryText) -> Prose:
 
 def _said_again(text: StoryText) -> Mask:
     """By word: whether its sentence has stood earlier in the same passage."""
-    first: dict[tuple[object, ...], int] = {}
-    said = enumerate(zip(text.passage_of_sentence.tolist(), text.sentences, strict=True))
-    return np.array([first.setdefault((at, *words), n) != n for n, (at, words) in said], np.bool_)[text.sentence_of]
+    said = list(zip(text.passage_of_sentence.tolist(), map(" ".join, text.sentences), strict=True))
+    first = dict(zip(reversed(said), reversed(range(len(said))), strict=True))
+    again = np.ones(len(said), np.bool_)
+    again[list(first.values())] = False
+    return again[text.sentence_of]
 
 
 def _share(flags: Mask) -> float:

@@ -71,7 +71,7 @@ def theme_mark(text: StoryText, prose: Mask, theme: str) -> float:
     unused, sentences = prose.copy(), list[set[int]]()
     for term in (*parts, *related):
         places = text.find(term)
-        sentences.append(set(text.sentence_of[places[unused[places]]].tolist()))
+        sentences.append(set(text.sentence_of[places[unused[places]]].tolist()) if len(places) else set())
         unused[places] = False
     # Synonyms in a heap are a list too.
     crowding = Counter(sentence for some in sentences[len(parts) :] for sentence in some)

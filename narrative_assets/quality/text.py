@@ -10,7 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from narrative_assets.engine.survey import Survey
-from narrative_assets.quality.language import FIRST_UNSPACED, FUNCTION_WORDS, Codes, Lexicon, distinct, words
+from narrative_assets.quality.language import (
+    FIRST_UNSPACED,
+    FUNCTION_WORDS,
+    Codes,
+    Lexicon,
+    distinct,
+    words,
+    words_of_each,
+)
 from narrative_assets.storyworld.model import scene_of
 from narrative_assets.storyworld.scripts import plain_text
 
@@ -48,7 +56,7 @@ class StoryText:
 
     def __init__(self, passages: Iterable[Passage]) -> None:
         self.passages = list(passages)
-        self.sentences = [words(sentence) for passage in self.passages for sentence in passage.sentences]
+        self.sentences = words_of_each([sentence for passage in self.passages for sentence in passage.sentences])
         self.lexicon = Lexicon(self.sentences)
         self.kinds, _, self.scenes, self.choices = np.array([each[:4] for each in self.passages]).reshape(-1, 4).T
         self.tokens = self.lexicon.numbers(chain.from_iterable(self.sentences))
@@ -86,8 +94,9 @@ class StoryText:
     @cached_property
     def stem_of(self) -> Codes:
         """By word: the number of its stem."""
-        stems: dict[str, int] = {}
-        return np.array([stems.setdefault(stem(word), len(stems)) for word in self.lexicon.words])[self.tokens]
+        stems = list(map(stem, self.lexicon.words))
+        numbers = dict(zip(stems, range(len(stems)), strict=True))
+        return np.fromiter(map(numbers.__getitem__, stems), np.int64)[self.tokens]
 
     @cached_property
     def common(self) -> Mask:
@@ -107,12 +116,19 @@ class StoryText:
         """Give the places outside boilerplate where these words, or inflected forms of them, stand in a row."""
         forms = self.lexicon.forms_of(phrase[0])
         # "the" is no form of "Thea".
-        forms[[n for n in np.flatnonzero(forms & self.grammatical).tolist() if self.lexicon.words[n] != phrase[0]]] = 0
-        places = np.flatnonzero(self.own & forms[self.tokens]) if forms.any() else self.tokens[:0]
+        forms = [n for n in forms if not self.grammatical[n] or self.lexicon.words[n] == phrase[0]]
+        if not forms:
+            return self.tokens[:0]
+        places = np.flatnonzero(self.own & self._among(forms, self.tokens))
         for step, word in enumerate(phrase[1:], 1):
             places = places[places + step < len(self.tokens)]
-            places = places[self.lexicon.forms_of(word)[self.tokens[places + step]]]
+            places = places[self._among(self.lexicon.forms_of(word), self.tokens[places + step])]
         return places
+
+    def _among(self, entries: list[int], tokens: Codes) -> Mask:
+        marks = np.zeros(len(self.lexicon.words), np.bool_)
+        marks[entries] = True
+        return marks[tokens]
 
     def without(self, sentences: Mask) -> list[str]:
         """Give each passage's text without the marked sentences."""

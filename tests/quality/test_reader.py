@@ -36,10 +36,9 @@ def test_the_reader_rejects_a_collage_and_the_trainers_get_its_reward():
 
 
 @pytest.mark.real
-def test_the_reader_sees_a_theme_that_the_story_never_names():
-    asked, other = (
-        judged(draft("dragon"), brief("dragon", themes=themes), reader="embeddings")
-        for themes in (("grief",), ("greed",))
-    )
-    assert asked.metrics["on_topic"] > 0.5 > judged(draft("dragon"), brief("dragon")).metrics["on_topic"]
-    assert asked.reward > other.reward + 0.1
+def test_the_reader_tells_the_themes_of_a_story_from_others_better_than_words_do():
+    def gap(reader):
+        other = judged(draft(), brief(themes=("piracy", "dragons")), reader=reader)
+        return judged(draft(), reader=reader).reward - other.reward
+
+    assert gap("embeddings") > max(0.25, gap("none"))
