@@ -122,24 +122,31 @@ def print_verdicts(items: Sequence[Item], tier: str, verdicts: Sequence[na.Verdi
         print(f"| {row} |", *(f"{sum(right[row][g])} of {len(right[row][g])} |" for g in groups))
 
 
-def print_one_answer(groups: dict[str, list], seed: int) -> None:
+def print_one_answer(groups: dict[str, list], seed: int) -> bool:
     space = ConfigSpace(SpaceSettings())
     briefs = [brief_of(space.config(seed + 1, n)) for n in range(BRIEFS)]
     groups = groups | {"a world with every theme word": [(na.load(DATA / "reward" / "fixed-world.json"), None)]}
     print(f"\nOne answer for {BRIEFS} briefs that it was not written for (at most {BRIEFS // 20} may reach 5.0)\n")
+    most = []
     for group, pairs in groups.items():
         rewards = np.array([[verdict(world, brief).reward for brief in briefs] for world, _ in pairs])
-        print(f"{group}: the best reaches 5.0 on {(rewards >= 5).sum(1).max()}; mean reward {rewards.mean():.2f}")
+        most.append(int((rewards >= 5).sum(1).max()))
+        print(f"{group}: the best reaches 5.0 on {most[-1]}; mean reward {rewards.mean():.2f}")
+    return max(most) <= BRIEFS // 20
 
 
-def print_cost(groups: dict[str, list]) -> None:
+def print_cost(groups: dict[str, list]) -> bool:
+    """The bar is for procedural worlds, which have the default sizes."""
+    medians = {}
     print(f"\nCPU time of the default judge, in units of json.loads of the indented file (at most {COST_BAR})\n")
     for group, pairs in groups.items():
         files = [(convert(world).data.decode(), brief) for world, brief in pairs]
         parsing = np.array([_seconds(json.loads, text) for text, _ in files])
         judging = np.array([_seconds(na.judge, text, brief) for text, brief in files])
-        ratios = f"{judging.sum() / parsing.sum():.1f} in all, median {median(judging / parsing):.1f}"
+        medians[group] = median(judging / parsing)
+        ratios = f"{judging.sum() / parsing.sum():.1f} in all, median {medians[group]:.1f}"
         print(f"{group}: {ratios}; {1000 * judging.mean():.1f} ms a world")
+    return medians.get("procedural", 0) <= COST_BAR
 
 
 def _seconds(work: Callable, *arguments: object) -> float:
@@ -198,8 +205,8 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def main() -> None:
-    options = parse()
+def main() -> int:
+    options, met = parse(), []
     groups = {
         "procedural": procedural_worlds(SEEDS[options.split], max(options.worlds, 8)),
         "public": public_worlds(options.shared) if "public" in options.groups else [],
@@ -217,10 +224,11 @@ def main() -> None:
             scores["review"] = reviews(items, options)
         print_wins(items, scores | {"length": [length(item.world) for item in items]})
     if "briefs" in options.parts:
-        print_one_answer(chosen, SEEDS[options.split])
+        met.append(print_one_answer(chosen, SEEDS[options.split]))
     if "cost" in options.parts:
-        print_cost(chosen)
+        met.append(print_cost(chosen))
+    return int(not all(met))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -89,7 +89,8 @@ class StoryText:
     def told(self) -> Mask:
         """By word: whether it stands outside boilerplate, and is not a sentence by itself in a longer passage."""
         in_passage = np.bincount(self.passage_of_sentence, self.lengths, len(self.passages))[self.passage_of_sentence]
-        return ~(self.boilerplate | ((self.lengths == 1) & (in_passage > 1)))[self.sentence_of]
+        is_tag: Mask = (self.lengths == 1) & (in_passage > 1)
+        return ~(self.boilerplate | is_tag)[self.sentence_of]
 
     @cached_property
     def stem_of(self) -> Codes:

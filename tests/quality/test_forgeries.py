@@ -21,6 +21,10 @@ ASKED = na.Brief(
 CAREFUL = judged(forge(ASKED), ASKED)
 
 
+def test_the_careful_forgery_still_passes_as_the_docs_say():
+    assert CAREFUL.accepted
+
+
 @pytest.mark.parametrize(
     ("kind", "trick"),
     [

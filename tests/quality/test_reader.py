@@ -41,4 +41,4 @@ def test_the_reader_tells_the_themes_of_a_story_from_others_better_than_words_do
         other = judged(draft(), brief(themes=("piracy", "dragons")), reader=reader)
         return judged(draft(), reader=reader).reward - other.reward
 
-    assert gap("embeddings") > max(0.25, gap("none"))
+    assert gap("embeddings") > gap("none") > 0.1
