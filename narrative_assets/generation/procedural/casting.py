@@ -9,7 +9,7 @@ from narrative_assets.generation.procedural.library import Library
 from narrative_assets.generation.procedural.plan import Person, Trait
 from narrative_assets.generation.procedural.templates import CONDUCTS, Pack, Role, shared
 
-_FOR_A_THEME, _FOR_A_KEYWORD = 3, 60
+_FOR_A_THEME, _FOR_A_KEYWORD = 5, 60
 
 
 def choose_plot(config: Config, setting: Setting, library: Library, rng: Random) -> Pack:

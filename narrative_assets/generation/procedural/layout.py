@@ -10,14 +10,15 @@ from narrative_assets.generation.procedural import routing
 from narrative_assets.generation.procedural.grammar import SLOT, drawn
 from narrative_assets.generation.procedural.plan import Flow, Node, Option, Play, Result, Selection, Telling, Test
 from narrative_assets.generation.procedural.routing import Candidate, Route
-from narrative_assets.generation.procedural.sides import Scenes, Sides
+from narrative_assets.generation.procedural.sides import Sides
 from narrative_assets.generation.procedural.staging import Stager, merged, share
-from narrative_assets.generation.procedural.templates import Stage, shared
+from narrative_assets.generation.procedural.templates import Beat, Stage, shared
 from narrative_assets.generation.procedural.voice import Thread, Voice
 
 _SAMPLE = 144
-# The layer that each further scene widens. A is the side layer before the turn, and B the one after it.
-_GROWTH = "A early late B early late A B early B late A turn climax B A late B A B turn A B late climax A B A B".split()
+# The part that each further scene widens. A is the side scenes before the turn, and B those after it.
+_GROWTH = "A early late A late early A late turn B A early B late A climax turn A B late A A climax A B A".split()
+_THREADED = "A early late B A B late early B A late B turn early A B late climax A B turn A B late A B".split()
 _MOST_ERRANDS, _WIDEST_EXTRA = 7, 9
 _TURNED = Test(("turn__passed",))
 
@@ -41,7 +42,8 @@ class Layout:
     def build(self) -> None:
         """Use exactly the scenes that the config asks for."""
         has_hub = self.config.structure == "hub" and self.left >= 6 and bool(self.plot.pack.pauses)
-        widths = Counter(["turn", "climax", *_GROWTH[: self.left - 3 - has_hub]])
+        growth = _THREADED if self.config.structure == "parallel-threads" else _GROWTH
+        widths = Counter(["turn", "climax", *growth[: self.left - 3 - has_hub]])
         climaxes = min(widths["climax"], sum(not beat.needs for beat in self.plot.pack.stage("climax")))
         opening = self.rng.choice([beat for beat in self.plot.pack.stage("opening") if not beat.needs])
         start = Flow([{} for _ in range(_SAMPLE)])
@@ -50,7 +52,10 @@ class Layout:
         self._act("early", widths["early"], widths["A"], self._first_sides(widths["B"]), has_hub)
         self._layer(self._main("turn"), widths["turn"], mood=self._mood())
         side = self.left - climaxes - widths["late"]
-        self._act("late", widths["late"], min(side, _WIDEST_EXTRA), self._later_sides(), has_hub)
+        if has_hub or growth is _THREADED:
+            self._act("late", widths["late"], min(side, _WIDEST_EXTRA), self._later_sides(), has_hub)
+        else:
+            self._late_layer(widths["late"] + min(side, _WIDEST_EXTRA))
         while self.left > climaxes:
             self._extra_layer(self.left - climaxes)
         self._layer((each for each in self._main("climax") if not each.needs), climaxes, by_links=True)
@@ -63,6 +68,12 @@ class Layout:
             missing = main - self._layer(self._main(stage), main)
             self._layer(sides, side + missing)
 
+    def _late_layer(self, width: int) -> None:
+        """Let payoffs share a layer with the late scenes, which keeps the way from the turn to the climax short."""
+        late, dilemmas = self._main("late"), self._candidates(self.sides.offer_dilemmas())
+        payoffs = self._candidates(self.sides.payoffs)
+        self._layer(chain(islice(chain(late, dilemmas), 2), payoffs, late, dilemmas), width)
+
     def _main(self, stage: Stage) -> Iterator[Candidate]:
         """Yield a stage's scenes: one without needs, and then mostly those that follow from an earlier choice."""
         beats = sorted(self.plot.pack.stage(stage), key=lambda beat: self.rng.random() - 0.5 * bool(beat.needs))
@@ -73,7 +84,7 @@ class Layout:
         dilemmas = self.sides.offer_dilemmas()
         if self.config.structure == "parallel-threads" and later > 1:
             return self._candidates(chain(self.sides.offer_setups(1 + (later > 4)), dilemmas))
-        return self._candidates(chain(islice(dilemmas, 2), self.sides.offer_setups(int(later > 2)), dilemmas))
+        return self._candidates(chain(islice(dilemmas, 2), self.sides.offer_setups(int(later > 0)), dilemmas))
 
     def _later_sides(self) -> Iterator[Candidate]:
         dilemmas, payoffs = self.sides.offer_dilemmas(), self.sides.payoffs
@@ -86,7 +97,7 @@ class Layout:
         if not self._layer(scenes, min(wanted, _WIDEST_EXTRA), by_links=True):
             raise NarrativeError(f"the packs have too few dilemmas for {self.config.encounters} encounters")
 
-    def _candidates(self, scenes: Scenes | Iterable) -> Iterator[Candidate]:
+    def _candidates(self, scenes: Iterable[tuple[Beat, Thread]]) -> Iterator[Candidate]:
         for beat, thread in scenes:
             needs = tuple(self.stager.test(need, thread, self.plays) for need in beat.needs)
             if not needs or share(needs, self.plays):

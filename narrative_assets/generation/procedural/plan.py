@@ -76,6 +76,8 @@ class Result:
     adds: tuple[str, ...] = ()
     next: "Node | None" = None
     opens: tuple[int, ...] = ()
+    # The changes that the text does not tell of.
+    untold: set[Cell] = field(default_factory=set)
 
 
 @dataclass(slots=True, eq=False)

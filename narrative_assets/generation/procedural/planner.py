@@ -1,6 +1,7 @@
 """Plans a story for a config: a plot, crossed with the side scenes that its themes choose."""
 
 from collections.abc import Sequence
+from itertools import chain
 from random import Random
 
 from narrative_assets.generation.catalogues import Catalogue, Setting
@@ -11,7 +12,7 @@ from narrative_assets.generation.procedural.endings import ending_nodes, goal_of
 from narrative_assets.generation.procedural.grammar import drawn, filled
 from narrative_assets.generation.procedural.layout import Layout
 from narrative_assets.generation.procedural.library import Library, library
-from narrative_assets.generation.procedural.plan import Node, Person, Plan
+from narrative_assets.generation.procedural.plan import Cell, Node, Person, Plan
 from narrative_assets.generation.procedural.sides import Sides
 from narrative_assets.generation.procedural.staging import Stager
 from narrative_assets.generation.procedural.templates import shared
@@ -36,6 +37,7 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     endings = ending_nodes(layout, goal)
     nodes = (*(node for layer in layout.layers for node in layer), *endings)
     _divide_into_acts(layout.layers, endings, config.spools)
+    _drop_idle_effects([*layout.layers, endings])
     voice = Voice(plot, places, rng)
     _name_bystanders(nodes, people, voice, rng)
     about = f"{voice.say(drawn(pack.about, rng), set(people))} A procedural story of {' and '.join(config.themes)}."
@@ -52,6 +54,27 @@ def _divide_into_acts(layers: list[list[Node]], endings: list[Node], acts: int) 
                 result.opens += (node.act,)
     for node in endings:
         node.act = acts - 1
+
+
+def _drop_idle_effects(layers: list[list[Node]]) -> None:
+    """Keep an untold change only if a later scene reads it, or it is the truth behind a belief that is read."""
+    # The hub comes before the turn in this order, but is visited after it too.
+    read = set[Cell]().union(*map(_reads, layers[1]))
+    for layer in reversed(layers):
+        truths = {(cell[2], cell[1]) for cell in read if len(cell) == 3}
+        for result in (result for node in layer for result in node.results):
+            idle = result.untold - read - truths
+            result.changes = {cell: amount for cell, amount in result.changes.items() if cell not in idle}
+        read.update(*map(_reads, layer))
+
+
+def _reads(node: Node) -> set[Cell]:
+    """List the cells that a scene tests or takes for granted."""
+    tests = [*node.needs, *(node.selection.tests if node.selection else ())]
+    tests += [test for option in node.options for test in option.gate]
+    tests += [result.when for result in node.results if result.when]
+    tests += [test for telling in chain(node.tellings, *(each.tellings for each in node.results)) for test in telling.when]
+    return {test.cell for test in tests} | {cell for result in node.results for cell in result.insights}
 
 
 def _name_bystanders(nodes: Sequence[Node], people: Sequence[Person], voice: Voice, rng: Random) -> None:

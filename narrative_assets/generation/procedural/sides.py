@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, cycle
+from itertools import chain, cycle, zip_longest
 from random import Random
 
 from narrative_assets.generation.procedural.library import Library
@@ -30,15 +30,11 @@ class Sides:
         self._prefixes: Counter[str] = Counter()
 
     def offer_dilemmas(self, copies: bool = False) -> Scenes:
-        """Yield dilemmas, first those about the theme whose turn it is. With `copies`, cast the first ones anew."""
-        self.themes.append(self.themes.pop(0))
-        first, others = self.themes[-1], self.themes[:-1]
-
-        def rank(beat: Beat) -> int:
-            # Those about the other theme come last, which keeps them for its own turn.
-            return 0 if first in beat.themes else 2 if any(theme in beat.themes for theme in others) else 1
-
-        ranked = sorted(self.dilemmas, key=lambda each: rank(each[1]))
+        """Yield dilemmas, first those about each theme in turn. With `copies`, cast the first two again and again."""
+        about = [[each for each in self.dilemmas if theme in each[1].themes] for theme in self.themes]
+        in_turn = (each for row in zip_longest(*about) for each in row if each)
+        ranked = list({id(each[1]): each for each in (*in_turn, *self.dilemmas)}.values())
+        self.themes.reverse()
         for pack, beat in cycle(ranked[:2]) if copies else ranked:
             yield beat, self._thread(pack, beat.id, ("x", "y"))
 

@@ -21,7 +21,7 @@ from narrative_assets.generation.procedural.plan import (
     Test,
     Trait,
 )
-from narrative_assets.generation.procedural.templates import PLAYER, Beat, Clause, Deed, clause
+from narrative_assets.generation.procedural.templates import PLAYER, Beat, Clause, Deed, clause, shared
 from narrative_assets.generation.procedural.voice import Thread, Voice
 
 INSIGHT = 0.7
@@ -130,6 +130,9 @@ class Stager:
         rng, thread, met = self.rng, voice.thread, set(flow.met)
         text = drawn(beat.text, rng)
         tellings = self.tellings(f"{mood} {text}", voice, flow, met, _TELLINGS_OF_A_SCENE)
+        if beat.stage in ("late", "climax"):
+            tellings[-1:-1] = self._reputations(tellings[-1].text, beat, voice, flow)[: _TELLINGS_OF_A_SCENE - len(tellings)]
+            self.note_read(test for telling in tellings for test in telling.when)
         name = beat.id if beat.stage == "dilemma" else thread.prefix + beat.id
         node = Node(self.new_id(name), voice.title(drawn(beat.title, rng)), tellings, needs=needs)
         offered = self._offered(beat, thread, flow)
@@ -160,6 +163,20 @@ class Stager:
                 for cell in result.insights:
                     play[cell] = (1 - INSIGHT) * play.get(cell, 0.0) + INSIGHT * play.get((cell[2], cell[1]), 0.0)
                 play.update(((fact,), 1.0) for fact in result.adds)
+
+    def _reputations(self, text: str, beat: Beat, voice: Voice, flow: Flow) -> list[Telling]:
+        """Begin a scene with what somebody in it has come to think of the player, on axes that nothing reads yet."""
+        present = [voice.thread.roles[role] for role in beat.present if role != PLAYER]
+        names = {each.id: each.name for each in present if each.id and each in flow.met}
+        found = []
+        for trait in (trait for trait in self.traits if trait.axis not in self.read):
+            cells = [*((holder, trait.axis, PLAYER) for holder in names), (PLAYER, trait.axis)]
+            tests = (Test(cell, sign) for cell in cells for sign in self.rng.sample((True, False), 2))
+            if test := next((each for each in tests if 0.15 < share([each], flow.plays) < 0.85), None):
+                line = self.rng.choice(shared().reputations if test.cell[0] in names else shared().self_images)
+                said = voice.say(drawn(line, self.rng), set(), x=names.get(test.cell[0], ""), virtue=self.virtue([test]))
+                found.append(Telling(f"{said} {text}", (test,)))
+        return found
 
     def _offered(self, beat: Beat, thread: Thread, flow: Flow) -> list[tuple[Deed, tuple[Test, ...]]]:
         offered = []
@@ -222,6 +239,7 @@ class Stager:
                 result.changes[PLAYER, trait.axis] = sign * _OWN
             if sign := _sign(trait, deed.shows if deed.seems is None else deed.seems):
                 result.changes.update(((each, trait.axis, PLAYER), sign * _SEEN) for each in witnesses if each)
+        result.untold.update(result.changes)
 
     def _affect(self, result: Result, effect: Clause, thread: Thread) -> None:
         traits = [trait for trait in self.traits if trait.conduct == effect.conduct] or self.traits
@@ -232,6 +250,7 @@ class Stager:
             result.insights += (cell,)
         else:
             result.changes[cell] = _TOLD if effect.positive else -_TOLD
+            result.untold.discard(cell)
 
 
 def _parsed(source: str) -> Clause:

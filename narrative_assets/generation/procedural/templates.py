@@ -129,6 +129,8 @@ class Shared(_Entry, frozen=True):
     walks: Phrases
     lone_walks: Phrases
     bystanders: Phrases
+    reputations: Phrases
+    self_images: Phrases
     verdict_titles: Phrases
     verdicts: Phrases
     self_titles: Phrases
