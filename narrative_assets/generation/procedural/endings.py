@@ -1,17 +1,18 @@
 """Sets the goal so that about half of the plays win, and gives each ending the plays that have earned it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from narrative_assets.generation.procedural.grammar import RECALL, drawn
+from narrative_assets.generation.procedural.grammar import drawn
 from narrative_assets.generation.procedural.layout import Layout
-from narrative_assets.generation.procedural.plan import Goal, Node, Play, Selection, Telling, Test
+from narrative_assets.generation.procedural.plan import Goal, Node, Person, Play, Selection, Telling, Test
 from narrative_assets.generation.procedural.routing import divider
 from narrative_assets.generation.procedural.staging import merged, passing, share
 from narrative_assets.generation.procedural.templates import PLAYER, Ending, shared
 from narrative_assets.generation.procedural.voice import Voice, introduced
 
-_TELLINGS, _ECHOES = 4, 2
+_TELLINGS, _ECHOES = 3, 2
 
 
 @dataclass
@@ -67,11 +68,9 @@ def _next_ending(layout: Layout, chosen: list[_Choice], unused: list[Ending]) ->
 
     if best := max(written(), key=lambda each: each[0], default=None):
         return best[1:]
-    opinions = [test for test in stager.possible if test.cell[2:] == (PLAYER,) or test.cell[::2] == (PLAYER,)]
-    opinions = [test for test in opinions if len(test.cell) > 1]
     ranked = sorted((each for each in chosen if not each.extra), key=lambda each: -len(each.plays))
     for plain in ranked:
-        if extra := divider(stager, opinions, plain.plays, 0.5):
+        if extra := divider(stager, _opinions(layout), plain.plays, 0.5):
             return plain, _Choice(plain.ending, plain.tests + extra, passing(extra, plain.plays), extra[0])
     # No play tells them apart, so this one repeats another and is never reached, which the judge reports.
     return ranked[0], _Choice(ranked[0].ending, ranked[0].tests, [])
@@ -82,28 +81,49 @@ def _node(layout: Layout, choice: _Choice, rank: int) -> Node:
     flow = merged([result.flow for result in layout.pending], choice.plays, choice.tests)
     voice, met = Voice(layout.plot, layout.places, rng), set(flow.met)
     text, title = drawn(ending.text, rng), voice.title(drawn(ending.title, rng))
-    tests = {source: stager.test(source, layout.plot, flow.plays) for source, _ in RECALL.findall(text)}
-    tellings = stager.recalling(text, tests, voice, flow, met, _TELLINGS, stager.virtue(choice.tests))
-    closing = ""
+    tellings = stager.tellings(text, voice, flow, met, _TELLINGS, stager.virtue(choice.tests))
     if choice.extra:
-        person = next((each for each in layout.sides.everyone if each.id == choice.extra.cell[0]), None)
-        titles, lines = (shared().self_titles, shared().self_verdicts)
-        if person:
-            titles, lines = shared().verdict_titles, shared().verdicts
-        title = voice.title(rng.choice(titles), x=person.name if person else "")
-        values = {"x": introduced(person, met) if person else "", "virtue": stager.virtue([choice.extra])}
-        closing = " " + voice.say(drawn(rng.choice(lines), rng), met, **values)
-    echoes = sorted(
-        (test for test in stager.echoes if share([test], flow.plays)), key=lambda t: -share([t], flow.plays)
-    )
-    echoed = [
-        Telling(" " + speaker.say(drawn(line, rng), met | set(speaker.thread.roles.values())), (test,))
-        for test in echoes[:_ECHOES]
-        for speaker, line in [stager.echoes[test]]
-    ]
-    # An echo stands in for the recalls of the main plot only where there are none, which keeps the variants few.
-    plain = tellings.pop()
-    tellings += [*(Telling(plain.text + echo.text, echo.when) for echo in echoed), plain]
+        title, closing = _verdict(layout, choice.extra, voice, met)
+        tellings = [each._replace(text=f"{each.text} {closing}") for each in tellings]
+    for test, sentence in _afterwords(layout, choice, voice, met):
+        tellings = _with_afterword(tellings, test, sentence, choice.plays)
     selection = Selection(tuple(layout.layers[-1]), (), choice.tests, rank, ending.won)
-    tellings = [telling._replace(text=telling.text + closing) for telling in tellings]
     return Node(stager.new_id(f"end_{ending.id}"), title, tellings, needs=choice.tests, selection=selection)
+
+
+def _afterwords(layout: Layout, choice: _Choice, voice: Voice, met: set[Person]) -> Iterator[tuple[Test, str]]:
+    """Yield last sentences, each with its test: opinions on axes that nothing reads yet, and echoes of side scenes."""
+    stager = layout.stager
+    for trait in (trait for trait in stager.traits if trait.axis not in stager.read and not choice.extra):
+        opinions = [test for test in _opinions(layout) if test.cell[1] == trait.axis]
+        for test in divider(stager, opinions, choice.plays, 0.4):
+            stager.note_read([test])
+            yield test, _verdict(layout, test, voice, set(met))[1]
+    shares = {test: share([test], choice.plays) for test in stager.echoes}
+    for test in sorted(filter(shares.get, shares), key=lambda test: -shares[test])[:_ECHOES]:
+        speaker, line = stager.echoes.pop(test) if stager.rng.random() < 0.5 else stager.echoes[test]
+        yield test, speaker.say(drawn(line, stager.rng), met | set(speaker.thread.roles.values()))
+
+
+def _with_afterword(tellings: list[Telling], test: Test, sentence: str, plays: list[Play]) -> list[Telling]:
+    """Add a sentence to the telling that the most plays with this past are shown."""
+    shown = Counter(next(each for each in tellings if passing(each.when, [play])) for play in passing([test], plays))
+    base = shown.most_common(1)[0][0]
+    longer, index = Telling(f"{base.text} {sentence}", (*base.when, test)), tellings.index(base)
+    return [*tellings[:index], longer, *tellings[index:]]
+
+
+def _verdict(layout: Layout, opinion: Test, voice: Voice, met: set[Person]) -> tuple[str, str]:
+    """Give a title and a sentence for what somebody thinks of the player, or for what the player has become."""
+    words, rng = shared(), layout.rng
+    person = next((each for each in layout.sides.people if each.id == opinion.cell[0]), None)
+    titles, lines = (words.verdict_titles, words.verdicts) if person else (words.self_titles, words.self_verdicts)
+    values = {"x": introduced(person, met) if person else "", "virtue": layout.stager.virtue([opinion])}
+    title = voice.title(rng.choice(titles), x=person.name if person else "")
+    return title, voice.say(drawn(rng.choice(lines), rng), met, **values)
+
+
+def _opinions(layout: Layout) -> list[Test]:
+    """List the tests of the player's traits, and of opinions of the player. Who is away may not live to tell one."""
+    about = [(PLAYER,), *((each.id, PLAYER) for each in layout.sides.people)]
+    return [test for test in layout.stager.possible if len(test.cell) > 1 and (test.cell[0], *test.cell[2:]) in about]

@@ -1,7 +1,7 @@
 """Templates: `[one|another]` offers alternatives, `{slot}` stands for a value, and `{if fact}…{end}` is a recall."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from random import Random
 
 SLOT = re.compile(r"(\b[Aa] )?\{(?!end\})(\w+)(?:\.(\w+))?\}")
@@ -20,6 +20,11 @@ def drawn(template: str, rng: Random) -> str:
     while count:
         template, count = INNERMOST.subn(lambda group: rng.choice(group[1].split("|")), template)
     return template
+
+
+def recalled(template: str, true: Collection[str]) -> str:
+    """Keep the recalls whose conditions are among these, and leave out the rest."""
+    return RECALL.sub(lambda recall: recall[2] if recall[1] in true else "", template)
 
 
 def filled(template: str, value: Callable[[str, str | None], str]) -> str:

@@ -21,7 +21,6 @@ class Sides:
     ) -> None:
         self.values, self.rng = values, rng
         self.themes = [theme.casefold() for theme in rng.sample(themes, len(themes))]
-        self.everyone = people
         self.people = [person for person in people if not person.away]
         self.dilemmas = rng.sample(library.dilemmas, len(library.dilemmas))
         self.subplots = sorted(library.subplots, key=lambda pack: rng.random() - self._shared(pack.themes))

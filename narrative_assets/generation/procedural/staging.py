@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from random import Random
 
-from narrative_assets.generation.procedural.grammar import RECALL, drawn
+from narrative_assets.generation.procedural.grammar import RECALL, drawn, recalled
 from narrative_assets.generation.procedural.plan import (
     Cell,
     Flow,
@@ -108,20 +108,13 @@ class Stager:
     ) -> list[Telling]:
         """Word a passage for the commonest pasts, and plainly for the rest. `met` gains whom the plain one names."""
         tests = {source: self.test(source, voice.thread, flow.plays) for source, _ in RECALL.findall(template)}
-        return self.recalling(template, tests, voice, flow, met, most, virtue)
-
-    def recalling(
-        self, template: str, tests: dict[str, Test], voice: Voice, flow: Flow, met: set[Person], most: int, virtue: str
-    ) -> list[Telling]:
-        """Do as `tellings` does, with each recall's test given."""
         certain = {test for test in tests.values() if self.is_certain(test, flow)}
         doubtful = [test for test in dict.fromkeys(tests.values()) if test not in certain]
         pasts = Counter(tuple(test for test in doubtful if test.holds(play))[:2] for play in flow.plays if doubtful)
         common = [past for past, _ in pasts.most_common() if past][: most - 1]
         found = []
         for past in (*sorted(common, key=len, reverse=True), ()):
-            true = certain.union(past)
-            text = RECALL.sub(lambda recall, true=true: recall[2] if tests[recall[1]] in true else "", template)  # type: ignore[misc]
+            text = recalled(template, {source for source, test in tests.items() if test in certain or test in past})
             found.append(Telling(voice.say(text, set(met) if past else met, virtue=virtue), past))
         return found
 
@@ -210,7 +203,7 @@ class Stager:
             adds = self._facts(deed, voice, passed)
             certain = arrived.certain.union(Test((fact,)) for fact in adds)
             result = Result(tellings, Flow(plays, certain, frozenset(known)), when if passed else None, adds=adds)
-            self._impress(result, beat, deed, voice.thread, RECALL.sub("", scene + order + text))
+            self._impress(result, beat, deed, voice.thread, recalled(scene + order + text, ()))
             for effect in map(_parsed, deed.effects if passed else ()):
                 self._affect(result, effect, voice.thread)
             option.results.append(result)
