@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 
 from narrative_assets.generation.procedural.plan import (
     THRESHOLD,
@@ -76,8 +76,8 @@ def _passage(key: str, tellings: list[Telling], texts: Mapping[str, str]) -> str
     if len(tellings) == 1:
         return escaped(texts[key]) if has_variants(texts[key]) else texts[key]
     told = [_BETWEEN_SENTENCES.split(escaped(texts[name])) for name, _ in telling_keys(key, tellings)]
-    head = len(commonprefix(told))
-    tail = len(commonprefix([each[head:][::-1] for each in told]))
+    head = _shared_at_start(told)
+    tail = _shared_at_start([each[head:][::-1] for each in told])
     middle = ""
     for telling, sentences in zip(tellings, told, strict=True):
         own = " ".join(sentences[head : len(sentences) - tail])
@@ -86,6 +86,10 @@ def _passage(key: str, tellings: list[Telling], texts: Mapping[str, str]) -> str
         elif own:
             middle += f"{{else}}{own}"
     return " ".join([*told[0][:head], middle + "{end}", *told[0][len(told[0]) - tail :]])
+
+
+def _shared_at_start(texts: list[list[str]]) -> int:
+    return len(list(takewhile(lambda sentences: len(set(sentences)) == 1, zip(*texts, strict=False))))
 
 
 def _outcome(result: Result, text: str) -> Outcome:

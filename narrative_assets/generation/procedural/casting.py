@@ -9,21 +9,21 @@ from narrative_assets.generation.procedural.library import Library
 from narrative_assets.generation.procedural.plan import Person, Trait
 from narrative_assets.generation.procedural.templates import CONDUCTS, Pack, Role, shared
 
-_FOR_A_THEME, _FOR_A_KEYWORD = 5, 60
+_FOR_A_THEME, _FOR_A_KEYWORD = 5, 300
 
 
 def choose_plot(config: Config, setting: Setting, library: Library, rng: Random) -> Pack:
     """Draw one of the plots that suit the setting, with better odds for those that the config's words point to."""
-    suited = [library.plots[name] for name in setting.plots]
-    suited = suited or [pack for pack in library.plots.values() if setting.outdoors or not pack.outdoors]
     asked = " ".join(re.findall(r"[\w-]+", " ".join((config.setting, *config.themes)).casefold()))
-    weights = [
-        1
-        + _FOR_A_THEME * sum(theme.casefold() in pack.themes for theme in config.themes)
-        + _FOR_A_KEYWORD * any(f" {word}{s} " in f" {asked} " for word in pack.keywords for s in ("", "s"))
-        for pack in suited
-    ]
-    return rng.choices(suited, weights)[0]
+
+    def weight(pack: Pack) -> int:
+        is_asked = any(f" {word.casefold()}{s} " in f" {asked} " for word in pack.keywords for s in ("", "s"))
+        themes = sum(theme.casefold() in pack.themes for theme in config.themes)
+        has_room = bool(setting.plots) or setting.outdoors or not pack.outdoors
+        return has_room * (1 + _FOR_A_THEME * themes) + _FOR_A_KEYWORD * is_asked
+
+    suited = [library.plots[name] for name in setting.plots or library.plots]
+    return rng.choices(suited, list(map(weight, suited)))[0]
 
 
 def gather(config: Config, setting: Setting, plot: Pack, rng: Random) -> tuple[Person, ...]:

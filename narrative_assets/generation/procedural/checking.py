@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from random import Random
 
-from narrative_assets.generation.procedural.grammar import INNERMOST, RECALL, SLOT
+from narrative_assets.generation.procedural.grammar import INNERMOST, RECALL, SLOT, drawn, recalled
 from narrative_assets.generation.procedural.templates import CONDUCTS, PLAYER, Beat, Deed, Pack, Stage, clause
 from narrative_assets.storyworld.drafts.schema import NAME
 
@@ -157,8 +158,16 @@ class _Checker:
             yield from self._condition(recall[1]) if recalls else ["a recall cannot stand here"]
             if _without_groups(text[: recall.start()]).count("[") or re.search(r"[\[\]|]", _without_groups(recall[2])):
                 yield f"the recall {{if {recall[1]}}} must stand outside brackets"
+        if recalls and text and not _ends_a_sentence(recalled(text, ())):
+            yield f"a full stop is missing after {text[-40:]!r}"
         if stray := re.search(r"[\[\]|{}]", SLOT.sub("", RECALL.sub(r"\2", _without_groups(text)))):
             yield f"a {stray[0]!r} has no partner in {text[:50]!r}…"
+
+
+def _ends_a_sentence(template: str) -> bool:
+    """Try the endings that some draws give, where the template ends in alternatives."""
+    endings = (drawn(template, Random(seed)) for seed in range(8 if "]" in template[-3:] else 1))
+    return all(re.search(r"[.?!…][”’\"')]*\s*$", text) for text in endings)
 
 
 def _without_groups(text: str) -> str:

@@ -59,8 +59,11 @@ def _next_ending(layout: Layout, chosen: list[_Choice], unused: list[Ending]) ->
     def written() -> Iterator[tuple[float, _Choice, _Choice]]:
         for ending in unused:
             plain = next(each for each in chosen if each.ending.won == ending.won and not each.tests)
-            tests = (stager.test(ending.condition, layout.plot, plain.plays),) if ending.condition else ()
-            tests = tests or divider(stager, list(stager.possible), plain.plays, 0.5)
+            tests = (
+                (stager.test(ending.condition, layout.plot, plain.plays),)
+                if ending.condition
+                else divider(stager, list(stager.possible), plain.plays, 0.5)
+            )
             passed = share(tests, plain.plays)
             if 0.04 < passed < 0.96:
                 merit = min(passed, 1 - passed) * len(plain.plays) * (1 + 0.5 * stager.rng.random())

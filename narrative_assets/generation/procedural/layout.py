@@ -17,8 +17,62 @@ from narrative_assets.generation.procedural.voice import Thread, Voice
 
 _SAMPLE = 144
 # The part that each further scene widens. A is the side scenes before the turn, and B those after it.
-_GROWTH = "A early late A late early A late turn B A early B late A climax turn A B late A A climax A B A".split()
-_THREADED = "A early late B A B late early B A late B turn early A B late climax A B turn A B late A B".split()
+_GROWTH = [
+    "A",
+    "early",
+    "late",
+    "A",
+    "late",
+    "early",
+    "A",
+    "late",
+    "turn",
+    "B",
+    "A",
+    "early",
+    "B",
+    "late",
+    "A",
+    "climax",
+    "turn",
+    "A",
+    "B",
+    "late",
+    "A",
+    "A",
+    "climax",
+    "A",
+    "B",
+    "A",
+]
+_THREADED = [
+    "A",
+    "early",
+    "late",
+    "B",
+    "A",
+    "B",
+    "late",
+    "early",
+    "B",
+    "A",
+    "late",
+    "B",
+    "turn",
+    "early",
+    "A",
+    "B",
+    "late",
+    "climax",
+    "A",
+    "B",
+    "turn",
+    "A",
+    "B",
+    "late",
+    "A",
+    "B",
+]
 _MOST_ERRANDS, _WIDEST_EXTRA = 7, 9
 _TURNED = Test(("turn__passed",))
 
@@ -62,8 +116,12 @@ class Layout:
 
     def _act(self, stage: Stage, main: int, side: int, sides: Iterator[Candidate], has_hub: bool) -> None:
         if has_hub and main + side >= 2:
-            scenes = islice(self._main(stage), main)
-            self._errands(list(islice(chain(scenes, sides), min(main + side, _MOST_ERRANDS))), stage == "late")
+            offered = chain(islice(self._main(stage), main), sides)
+            errands = list(islice(offered, min(main + side, _MOST_ERRANDS)))
+            # Two errands must be open to every play.
+            if sum(not each.needs for each in errands) < 2:
+                errands[-1] = next(each for each in offered if not each.needs)
+            self._errands(errands, stage == "late")
         else:
             missing = main - self._layer(self._main(stage), main)
             self._layer(sides, side + missing)

@@ -37,7 +37,8 @@ def built_in_packs() -> tuple[Pack, ...]:
 
 def library(catalogue: Catalogue) -> Library:
     """Give our packs and the catalogue's. Raises NarrativeError if one has a fault, or a setting's plot is unknown."""
-    found = _library(catalogue.packs)
+    files = (file for path in catalogue.packs for file in pack_files(Path(path)))
+    found = _library(tuple((file, file.exists() and file.stat().st_mtime_ns) for file in files))
     for setting in catalogue.settings:
         for name in setting.plots:
             if name not in found.plots:
@@ -48,9 +49,10 @@ def library(catalogue: Catalogue) -> Library:
 
 
 @cache
-def _library(paths: tuple[str, ...]) -> Library:
+def _library(files: tuple[tuple[Path, int], ...]) -> Library:
+    """The times of the files are part of the key, so that a notebook sees an edit."""
     packs = list(built_in_packs())
-    for file in (file for path in paths for file in pack_files(Path(path))):
+    for file, _ in files:
         packs.append(read_pack(file))
         if faults := faults_of(packs[-1]):
             raise NarrativeError(f"the pack {file} has faults, which `narrative pack check` lists. First: {faults[0]}")
@@ -61,11 +63,11 @@ def shortfalls(catalogue: Catalogue) -> list[str]:
     """Say what the procedural writer cannot honour in a catalogue."""
     found = library(catalogue)
     packs = (*found.plots.values(), *found.subplots)
-    themes = {theme for each in (*packs, *(beat for _, beat in found.dilemmas)) for theme in each.themes}
-    themes.update(word for pack in packs for word in pack.keywords)
+    themes = {theme for _, beat in found.dilemmas for theme in beat.themes}
+    themes.update(word for pack in packs for word in (*pack.themes, *pack.keywords))
     lacking = {
-        "writes English only, and has no vocabulary for the settings": [
-            each.name for each in catalogue.settings if each == Setting(each.name, plots=each.plots)
+        "writes English only, and has no English vocabulary for the settings": [
+            each.name for each in catalogue.settings if not _has_vocabulary(each)
         ],
         "has no scenes about the themes": [each for each in catalogue.themes if each.casefold() not in themes],
         "has no scenes for the axes without a `conduct`": [each.id for each in catalogue.axes if not each.conduct],
@@ -74,7 +76,12 @@ def shortfalls(catalogue: Catalogue) -> list[str]:
     return [
         f"The procedural writer {lack} {', '.join(map(repr, names[:3]))}"
         + (f" and {len(names) - 3} more" if names[3:] else "")
-        + ". Use a model writer (docs/llm.md), or add what is missing (docs/plots.md)."
+        + ". Use a model writer (docs/models.md), or add what is missing (docs/plots.md)."
         for lack, names in lacking.items()
         if names
     ]
+
+
+def _has_vocabulary(setting: Setting) -> bool:
+    is_bare = setting == Setting(setting.name, outdoors=setting.outdoors, plots=setting.plots)
+    return not is_bare and "the" in " ".join(setting.places).split()

@@ -90,7 +90,7 @@ class Option:
 
 
 class Selection(NamedTuple):
-    """How a scene is selected: after one of some scenes, in place of others, where its tests hold, lowest rank first."""
+    """A scene is selected `after` one of some scenes, in place of its `rivals`. The lowest rank that passes wins."""
 
     after: "tuple[Node, ...]"
     rivals: "tuple[Node, ...]"

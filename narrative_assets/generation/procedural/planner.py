@@ -1,11 +1,11 @@
 """Plans a story for a config: a plot, crossed with the side scenes that its themes choose."""
 
 from collections.abc import Sequence
-from itertools import chain
 from random import Random
 
-from narrative_assets.generation.catalogues import Catalogue, Setting
-from narrative_assets.generation.configs import Config
+from narrative_assets.errors import NarrativeError
+from narrative_assets.generation.catalogues import STRUCTURES, Catalogue, Setting
+from narrative_assets.generation.configs import LIMITS, Config, feasible
 from narrative_assets.generation.procedural.casting import choose_plot, gather, traits_of
 from narrative_assets.generation.procedural.checking import SETTING_SLOTS
 from narrative_assets.generation.procedural.endings import ending_nodes, goal_of
@@ -21,6 +21,7 @@ from narrative_assets.generation.procedural.voice import Thread, Voice, introduc
 
 def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library | None = None) -> Plan:
     """Plan a story from the catalogue's packs, or from these. The same arguments give the same plan."""
+    _check(config)
     rng, packs = Random(f"{seed} {config!r}"), packs or library(catalogue)
     # A config that was written by hand may name a setting or an axis outside the catalogue: it is a plain entry.
     setting = next((entry for entry in catalogue.settings if entry.name == config.setting), Setting(config.setting))
@@ -42,6 +43,20 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     _name_bystanders(nodes, people, voice, rng)
     about = f"{voice.say(drawn(pack.about, rng), set(people))} A procedural story of {' and '.join(config.themes)}."
     return Plan(config, pack.plot, voice.title(drawn(pack.title, rng)), about, people, traits, nodes, goal)
+
+
+def _check(config: Config) -> None:
+    """Refuse a config that was written by hand and that no space could hold."""
+    sizes = {name: len(config.axes) if name == "axes" else getattr(config, name) for name in LIMITS}
+    for name, (least, most) in LIMITS.items():
+        if not least <= sizes[name] <= most:
+            raise NarrativeError(f"the procedural writer needs {least} to {most} {name}, not {sizes[name]}")
+    if not feasible(config.characters, config.encounters, config.spools, config.endings):
+        raise NarrativeError(f"{config.encounters} encounters are too few for these endings, spools and characters")
+    if config.structure not in STRUCTURES:
+        raise NarrativeError(f"there is no structure {config.structure!r}; choose from {', '.join(STRUCTURES)}")
+    if len(config.themes) != 2:
+        raise NarrativeError(f"the procedural writer needs 2 themes, not {len(config.themes)}")
 
 
 def _divide_into_acts(layers: list[list[Node]], endings: list[Node], acts: int) -> None:
@@ -73,7 +88,8 @@ def _reads(node: Node) -> set[Cell]:
     tests = [*node.needs, *(node.selection.tests if node.selection else ())]
     tests += [test for option in node.options for test in option.gate]
     tests += [result.when for result in node.results if result.when]
-    tests += [test for telling in chain(node.tellings, *(each.tellings for each in node.results)) for test in telling.when]
+    for tellings in (node.tellings, *(result.tellings for result in node.results)):
+        tests += [test for telling in tellings for test in telling.when]
     return {test.cell for test in tests} | {cell for result in node.results for cell in result.insights}
 
 

@@ -124,7 +124,9 @@ class Stager:
         text = drawn(beat.text, rng)
         tellings = self.tellings(f"{mood} {text}", voice, flow, met, _TELLINGS_OF_A_SCENE)
         if beat.stage in ("late", "climax"):
-            tellings[-1:-1] = self._reputations(tellings[-1].text, beat, voice, flow)[: _TELLINGS_OF_A_SCENE - len(tellings)]
+            tellings[-1:-1] = self._reputations(tellings[-1].text, beat, voice, flow)[
+                : _TELLINGS_OF_A_SCENE - len(tellings)
+            ]
             self.note_read(test for telling in tellings for test in telling.when)
         name = beat.id if beat.stage == "dilemma" else thread.prefix + beat.id
         node = Node(self.new_id(name), voice.title(drawn(beat.title, rng)), tellings, needs=needs)
@@ -167,7 +169,9 @@ class Stager:
             tests = (Test(cell, sign) for cell in cells for sign in self.rng.sample((True, False), 2))
             if test := next((each for each in tests if 0.15 < share([each], flow.plays) < 0.85), None):
                 line = self.rng.choice(shared().reputations if test.cell[0] in names else shared().self_images)
-                said = voice.say(drawn(line, self.rng), set(), x=names.get(test.cell[0], ""), virtue=self.virtue([test]))
+                said = voice.say(
+                    drawn(line, self.rng), set(), x=names.get(test.cell[0], ""), virtue=self.virtue([test])
+                )
                 found.append(Telling(f"{said} {text}", (test,)))
         return found
 
