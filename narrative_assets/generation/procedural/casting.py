@@ -9,21 +9,28 @@ from narrative_assets.generation.procedural.library import Library
 from narrative_assets.generation.procedural.plan import Person, Trait
 from narrative_assets.generation.procedural.templates import CONDUCTS, Pack, Role, shared
 
-_FOR_A_THEME, _FOR_A_KEYWORD = 5, 300
+# The odds of a plot, against 1, for each theme that it lists, and for a keyword in a theme or in the setting.
+_LISTED_THEME, _IN_A_THEME, _IN_THE_SETTING = 5, 60, 1000
 
 
 def choose_plot(config: Config, setting: Setting, library: Library, rng: Random) -> Pack:
     """Draw one of the plots that suit the setting, with better odds for those that the config's words point to."""
-    asked = " ".join(re.findall(r"[\w-]+", " ".join((config.setting, *config.themes)).casefold()))
 
     def weight(pack: Pack) -> int:
-        is_asked = any(f" {word.casefold()}{s} " in f" {asked} " for word in pack.keywords for s in ("", "s"))
-        themes = sum(theme.casefold() in pack.themes for theme in config.themes)
         has_room = bool(setting.plots) or setting.outdoors or not pack.outdoors
-        return has_room * (1 + _FOR_A_THEME * themes) + _FOR_A_KEYWORD * is_asked
+        return (
+            has_room * (1 + _LISTED_THEME * sum(theme.casefold() in pack.themes for theme in config.themes))
+            + _IN_A_THEME * _has_keyword(" ".join(config.themes), pack)
+            + _IN_THE_SETTING * _has_keyword(config.setting, pack)
+        )
 
     suited = [library.plots[name] for name in setting.plots or library.plots]
     return rng.choices(suited, list(map(weight, suited)))[0]
+
+
+def _has_keyword(text: str, pack: Pack) -> bool:
+    words = " ".join(["", *re.findall(r"[\w-]+", text.casefold()), ""])
+    return any(f" {keyword.casefold()}{plural} " in words for keyword in pack.keywords for plural in ("", "s"))
 
 
 def gather(config: Config, setting: Setting, plot: Pack, rng: Random) -> tuple[Person, ...]:
