@@ -31,7 +31,7 @@ class Setting(Struct, frozen=True, forbid_unknown_fields=True):
     places: Annotated[tuple[Phrase, ...], Meta(min_length=4)] = (
         "in the storeroom",
         "in the workshop",
-        "at the main gate",
+        "in the back room",
         "in the kitchen",
     )
     roles: Annotated[tuple[Phrase, ...], Meta(min_length=1)] = ("steward", "storekeeper", "mechanic", "cook", "medic")

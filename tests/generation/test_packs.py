@@ -107,6 +107,13 @@ def test_a_settings_words_choose_the_plot(setting, plot):
     assert sum(procedural.plan_story(config, 0, space.catalogue).plot == plot for config in configs) >= 10
 
 
+def test_a_setting_that_is_an_event_is_not_taken_for_a_place():
+    space = ConfigSpace(SpaceSettings())
+    draft = procedural.write_draft(replace(space.config(0, 0), setting="a jewel heist in Antwerp"), 0, space.catalogue)
+    assert draft.scenes[0].text.startswith("This is the story of a jewel heist in Antwerp. ")
+    assert draft.scenes[0].text.count("Antwerp") == 1
+
+
 def test_what_the_writer_cannot_honour_is_a_warning(tmp_path, caplog):
     space_of(tmp_path, 'settings = ["ein Dorf"]\nthemes = ["Schuld", "guilt"]\naxes = ["Kalt_Warm", "Timid_Bold"]')
     (tmp_path / "narrative.toml").write_text('[configs]\ncatalogue = "mine.toml"')

@@ -1,5 +1,6 @@
 """Plans a story for a config: a plot, crossed with the side scenes that its themes choose."""
 
+import re
 from collections.abc import Sequence
 from random import Random
 
@@ -29,6 +30,8 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     people, traits = gather(config, setting, pack, rng), traits_of(config.axes, catalogue)
     values = {key: getattr(setting, key) for key in SETTING_SLOTS}
     values |= {"setting": setting.name, "myrole": setting.roles[0], "tone": config.tone}
+    if is_subject := _names_the_plot(setting.name, pack.plot):
+        values["setting"] = shared().plain_setting
     places = [filled(drawn(place, rng), lambda slot, _: values[slot]) for place in pack.places] or setting.places
     plot = Thread(pack, "", dict(zip(pack.roles, people, strict=False)), values, rng)
 
@@ -41,6 +44,9 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     _drop_idle_effects([*layout.layers, endings])
     voice = Voice(plot, places, rng)
     _name_bystanders(nodes, people, voice, rng)
+    if is_subject:
+        lead = voice.say(shared().subject, set(), x=setting.name)
+        nodes[0].tellings = [each._replace(text=f"{lead} {each.text}") for each in nodes[0].tellings]
     about = f"{voice.say(drawn(pack.about, rng), set(people))} A procedural story of {' and '.join(config.themes)}."
     return Plan(config, pack.plot, voice.title(drawn(pack.title, rng)), about, people, traits, nodes, goal)
 
@@ -57,6 +63,12 @@ def _check(config: Config) -> None:
         raise NarrativeError(f"there is no structure {config.structure!r}; choose from {', '.join(STRUCTURES)}")
     if len(config.themes) != 2:
         raise NarrativeError(f"the procedural writer needs 2 themes, not {len(config.themes)}")
+
+
+def _names_the_plot(setting: str, plot: str) -> bool:
+    """Say whether a setting is an event and not a place, as "a jewel heist in Antwerp" is. Nobody is its steward."""
+    head = re.split(r" (?:in|on|at|of|to|under|after|before|across|between|during|with|for) |,", setting.casefold())[0]
+    return head.split()[-1:] == [plot]
 
 
 def _divide_into_acts(layers: list[list[Node]], endings: list[Node], acts: int) -> None:

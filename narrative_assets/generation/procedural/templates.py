@@ -126,6 +126,8 @@ class Shared(_Entry, frozen=True):
     """The words that every plot shares."""
 
     spare_roles: Phrases
+    subject: str
+    plain_setting: str
     walks: Phrases
     lone_walks: Phrases
     bystanders: Phrases
