@@ -15,7 +15,7 @@ from narrative_assets.generation.catalogues import STRUCTURES
 from narrative_assets.generation.configs import ConfigSpace, brief_of
 from narrative_assets.generation.procedural.grammar import RECALL
 from narrative_assets.generation.procedural.library import Library, built_in_packs, library
-from narrative_assets.generation.procedural.templates import clause
+from narrative_assets.generation.procedural.templates import clause, shared
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.storyworld.model import scene_of
@@ -181,11 +181,17 @@ def test_themes_choose_the_dilemmas():
         assert set(config.themes) <= themes
 
 
-@pytest.mark.parametrize("change", [{"setting": "a zoo"}, {"axes": ("Timid_Bold",)}, {"tone": "breezy"}])
+@pytest.mark.parametrize("change", [{"setting": "a zoo"}, {"axes": ("Timid_Bold",)}])
 def test_the_configs_words_reach_the_story(change):
     text = " ".join(world_of(write(replace(SPACE.config(0, 0), **change))).passages()).lower()
     (value,) = change.values()
     assert any(pole in text for pole in (value if isinstance(value, str) else value[0]).lower().split("_"))
+
+
+def test_the_tone_gives_the_turn_its_mood():
+    moods = {re.sub(r"[\[{].*", "", line) for line in shared().moods["austere"]}
+    draft = write(replace(SPACE.config(0, 0), tone="austere"))
+    assert any(scene.text.startswith(tuple(moods)) for scene in draft.scenes)
 
 
 def test_each_structure_has_its_own_mechanism():

@@ -224,4 +224,5 @@ class Layout:
         return Voice(thread, self.places, self.rng)
 
     def _mood(self) -> str:
-        return drawn(self.rng.choice(shared().moods.get(self.config.tone, shared().other_moods)), self.rng)
+        lines = shared().moods.get(self.config.tone)
+        return drawn(self.rng.choice(lines), self.rng) if lines else ""

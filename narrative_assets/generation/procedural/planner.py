@@ -29,7 +29,7 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     pack = choose_plot(config, setting, packs, rng)
     people, traits = gather(config, setting, pack, rng), traits_of(config.axes, catalogue)
     values = {key: getattr(setting, key) for key in SETTING_SLOTS}
-    values |= {"setting": setting.name, "myrole": setting.roles[0], "tone": config.tone}
+    values |= {"setting": setting.name, "myrole": setting.roles[0]}
     if is_subject := _names_the_plot(setting.name, pack.plot):
         values["setting"] = shared().plain_setting
     places = [filled(drawn(place, rng), lambda slot, _: values[slot]) for place in pack.places] or setting.places

@@ -137,7 +137,6 @@ class Shared(_Entry, frozen=True):
     verdicts: Phrases
     self_titles: Phrases
     self_verdicts: Phrases
-    other_moods: Phrases
     poles: dict[str, tuple[str, str]]
     names: dict[str, Phrases]
     moods: dict[str, Phrases]
