@@ -60,6 +60,9 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     prices: dict[str, Price] = {}
     extra_body: dict[str, Any] = {}
     options: Annotated[dict[str, Any], Meta(description="The keywords that an installed writer is made with.")] = {}
+    latest_prompt: Annotated[
+        bool, Meta(description="Leave the draft prompt that earlier replies were bought with.")
+    ] = False
 
     def __post_init__(self) -> None:
         if self.base_url:

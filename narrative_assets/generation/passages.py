@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from narrative_assets.generation.copying import known_runs, share_in_runs
-from narrative_assets.generation.procedural import Plan, briefs, synopsis
+from narrative_assets.generation.procedural import Plan, briefs
 from narrative_assets.generation.prompts import source_material
 from narrative_assets.llm.types import Messages, turn
 from narrative_assets.quality.language import words
@@ -74,6 +74,10 @@ class Slot(NamedTuple):
         return round(passage_tokens * _FORMS[self.kind].share)
 
 
+# One slot of each kind, with no story in it. A recipe knows this mode's prompts by what they say for these.
+SAMPLE_SLOTS = tuple(Slot("", kind, notes, ("", "")) for kind in _FORMS for notes in ("", "notes"))
+
+
 def slots_of(plan: Plan) -> list[Slot]:
     """List the texts that a plan needs, each after all that it follows."""
     opening, before = plan.nodes[0].id, _scenes_before(plan)
@@ -82,12 +86,15 @@ def slots_of(plan: Plan) -> list[Slot]:
         # A brief's own lead-in gives way to the form's order, which a small model would otherwise echo.
         notes = _LEAD_IN.sub("", brief.text)
         if brief.kind == "scene":
-            earlier = before[brief.key] if before[brief.key] in found else opening
-            found[brief.key] = Slot(brief.key, "scene", notes, () if brief.key == opening else (earlier,))
-            found[f"{brief.key}.title"] = Slot(f"{brief.key}.title", "title", "", (brief.key,))
+            # A scene's further tellings are keyed SCENE.1, SCENE.2 and so on, and share its title.
+            scene = brief.key.partition(".")[0]
+            earlier = before[scene] if before[scene] in found else opening
+            found[brief.key] = Slot(brief.key, "scene", notes, () if scene == opening else (earlier,))
+            if brief.key == scene:
+                found[f"{scene}.title"] = Slot(f"{scene}.title", "title", "", (scene,))
         else:
-            scene = found[brief.parent].follows if brief.kind == "outcome" else ()
-            found[brief.key] = Slot(brief.key, brief.kind, notes, (*scene, brief.parent))
+            setting = found[brief.parent].follows if brief.kind == "outcome" else ()
+            found[brief.key] = Slot(brief.key, brief.kind, notes, (*setting, brief.parent))
     return [*found.values(), Slot("title", "title", "", (opening,)), Slot("about", "about", "", (opening,))]
 
 
@@ -99,15 +106,15 @@ def _scenes_before(plan: Plan) -> dict[str, str]:
         for result in (result for option in node.options for result in option.results):
             if result.next:
                 sources[result.next.id].add(node.id)
-        if node.after:
-            sources[node.id].add(node.after.id)
+        if node.selection:
+            sources[node.id].update(each.id for each in node.selection.after)
     return {name: min(leading) if len(leading) == 1 else opening for name, leading in sources.items()}
 
 
-def system_prompt(plan: Plan, examples: Sequence[str]) -> str:
+def system_prompt(synopsis: str, examples: Sequence[str]) -> str:
     """Build the system prompt of a plan's passages: the synopsis, and any examples of style."""
     style = "".join(f"\n\nA passage from another story, to show the style: {example}" for example in examples)
-    return f"You write passages of an interactive story. Answer with the passage alone. {synopsis(plan)}{style}"
+    return f"You write passages of an interactive story. Answer with the passage alone. {synopsis}{style}"
 
 
 def passage_messages(system: str, slot: Slot, texts: Mapping[str, str], injected: Sequence[str]) -> Messages:

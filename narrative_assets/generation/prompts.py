@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
+from importlib.resources import files
 from typing import Any, NamedTuple
+
+import msgspec
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import Config
@@ -10,6 +13,7 @@ from narrative_assets.llm.types import Messages, turn
 from narrative_assets.storyworld.diagnostics import Diagnostic
 from narrative_assets.storyworld.drafts.schema import draft_schema
 
+# Every error is shown in a repair round, and warnings fill up what room there is.
 _FINDINGS_SHOWN = 12
 
 _STANDARD = """
@@ -18,21 +22,41 @@ scene but the endings two or more choices, one of them always open. Raise and lo
 characters, and test them later. Hide at least two scenes behind gates that only some plays earn. Write each scene in \
 full, in the second person, and repeat nothing."""
 
+# It is far too short to pass the judge. It shows how the parts fit together.
+WORKED_EXAMPLE = """\
+{"title":"The Ferry","about":"A crossing.","cast":[{"id":"you","name":"You","pronoun":"they"},{"id":"ana","name":"Ana",\
+"pronoun":"she"}],"axes":["Sly_Honest"],"acts":["river"],"scenes":[{"id":"bank","act":"river","title":"The Bank",\
+"text":"Ana asks what is in your bag.","choices":[{"text":"Show her.","outcomes":[{"text":"Ana counts the stolen coins.",\
+"effects":["you.Sly_Honest +0.4","ana.Sly_Honest.you toward truth"],"next":"boat"}]},{"text":"Say it is bread.",\
+"outcomes":[{"text":"Ana hears it clink.","effects":["ana.Sly_Honest.you -0.3","set lied"],"next":"boat"}]}]},\
+{"id":"boat","act":"river","title":"Midstream","text":"A patrol hails you. {if lied}Ana eyes your bag.{else}Ana hides \
+your bag.{end}","choices":[{"id":"plead","text":"Ask her to vouch for you.","outcomes":[{"text":"Ana calls you her \
+cousin.","when":"ana.Sly_Honest.you > 0"},{"text":"Ana says nothing."}]},{"text":"Swim.","outcomes":[{"text":"You go \
+under."}]}]},{"id":"across","act":"river","title":"Across","text":"You land dry.","gate":"chose plead and not lied",\
+"priority":0.5},{"id":"caught","act":"river","title":"Caught","text":"They haul you aboard."}]}"""
+
 _DRAFT = """\
 You write branching stories. Answer with one JSON object and nothing else:
 {"title", "about", "cast": [{"id", "name", "pronoun"}], "axes": [id], "acts": [id], "scenes": [scene], \
 "setup": ["ana.AXIS = 0.2"]}
 scene: {"id", "act", "title", "text", "gate", "priority", "choices": [choice]}
-choice: {"text", "outcomes": [outcome], "gate"}
+choice: {"text", "outcomes": [outcome], "gate", "id"}
 outcome: {"text", "when", "effects": [effect], "next"}
-Ids have letters, digits and underscores. The first of the cast is the player, and play starts at the first scene. A \
-scene without choices is an ending.
-Values start at 0 and stay within -0.99 and 0.99. ana.AXIS is what ana is, and ana.AXIS.ben is what she thinks of ben.
-An effect is "ana.AXIS +0.2", "ana.AXIS.ben -0.3", "open ACT" or "close ACT".
-A gate is "ana.AXIS >= 0.3", "seen SCENE" or "not seen SCENE", or several joined by "and" or "or". "" is always open.
-A choice leads to its first outcome whose "when", a comparison, holds, so leave the last one's empty.
+An id is a letter of any alphabet, then letters, digits and underscores. A choice's may be "". The first of the cast is \
+the player, and play starts at the first scene. A scene without choices is an ending.
+Values start at 0 and stay within -0.99 and 0.99. ana.AXIS is what ana is, ana.AXIS.ben is what she thinks of ben, and \
+ana.AXIS.ben.cy is what she thinks ben thinks of cy. A fact is an id, and is false until an effect sets it.
+An effect is "ana.AXIS +0.2", "ana.AXIS.ben -0.3", "ana.AXIS.ben toward truth", "set FACT", "clear FACT", "open ACT" or \
+"close ACT".
+"gate" and "when" are conditions: "ana.AXIS >= 0.3", "FACT", "seen SCENE", "chose CHOICE" or "at least 2 of (FACT, FACT, \
+FACT)", or several joined by "and", "or", "not" and parentheses. "" always holds.
+A choice leads to its first outcome whose "when" holds, so leave the last one's empty.
 "next" is a scene's id. If it is "", play goes to the unseen scene of an open act whose gate holds and whose \
-"priority", a number or a value, is highest."""
+"priority", a number or a value, is highest.
+The text of a scene or an outcome can recall the past: "{if CONDITION}...{elif CONDITION}...{else}...{end}". Use at \
+most four such blocks in a text, and none in a choice's.
+This shows the form. Your story must be far longer, and your own:
+"""
 
 _RAW = """\
 You write storyworlds for the SweepWeave editor. Answer with one JSON object and nothing else:
@@ -59,7 +83,7 @@ Every id is unique in the file. An option leads to its most desirable reaction. 
 or "wild" for the most desirable acceptable encounter of an active spool that has not been shown, which is also how \
 play starts. An encounter is a scene, and one without options is an ending."""
 
-_INSTRUCTIONS = {"draft": _DRAFT + _STANDARD, "raw": _RAW + _STANDARD}
+_INSTRUCTIONS = {"draft": _DRAFT + WORKED_EXAMPLE + _STANDARD, "raw": _RAW + _STANDARD}
 _STRUCTURES = {
     "branch-and-merge": "paths part and meet again",
     "hub": "the player returns to one scene between excursions",
@@ -73,6 +97,19 @@ class Example(NamedTuple):
 
     config: Config
     text: str
+
+
+class DraftPrompt(NamedTuple):
+    """The system prompt of the `draft` mode, and the schema that goes with it."""
+
+    instructions: str
+    schema: dict[str, Any]
+
+
+@cache
+def first_draft_prompt() -> DraftPrompt:
+    """Return the prompt of store format 1. It is part of the key of each reply that was bought with it."""
+    return DraftPrompt(**msgspec.json.decode((files(__package__) / "first_draft_prompt.json").read_bytes()))
 
 
 def messages_for(config: Config, mode: str = "draft") -> Messages:
@@ -98,9 +135,15 @@ def repair_messages(first: Messages, reply: str, diagnostics: Sequence[Diagnosti
 
     Only the latest draft goes back, so that the prompt does not grow with each round.
     """
-    findings = "\n".join(f"- {found}" for found in diagnostics[:_FINDINGS_SHOWN])
+    errors = sum(found.severity == "error" for found in diagnostics)
+    findings = "\n".join(map(_finding, diagnostics[: max(errors, _FINDINGS_SHOWN)]))
     request = f"That draft was rejected:\n{findings}\nAnswer with the whole draft again, mended."
     return [*first, turn("assistant", reply), turn("user", request)]
+
+
+def _finding(found: Diagnostic) -> str:
+    others = found.paths[1:] if found.severity == "error" else ()
+    return f"- {found}" + (f" Also at {', '.join(others)}." if others else "")
 
 
 def source_material(passages: Sequence[str]) -> str:
@@ -111,10 +154,17 @@ def source_material(passages: Sequence[str]) -> str:
 
 @cache
 def strict_draft_schema() -> dict[str, Any]:
-    """Return the draft schema as strict structured output wants it: every field required, and no defaults."""
+    """Return the draft schema as strict structured output wants it: every field required, and no defaults.
+
+    `plot` is the procedural writer's label. With `minLength`, vLLM's grammar allows no escape in a string.
+    """
 
     def strict(part: dict[str, Any]) -> dict[str, Any]:
-        fields = {name: {k: v for k, v in rule.items() if k != "default"} for name, rule in part["properties"].items()}
+        fields = {
+            name: {key: value for key, value in rule.items() if key not in ("default", "minLength")}
+            for name, rule in part["properties"].items()
+            if name != "plot"
+        }
         return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
     schema = draft_schema()

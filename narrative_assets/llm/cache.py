@@ -101,6 +101,24 @@ def open_cache(store: TableStore, part: str, *, exact: bool = False) -> Iterator
         _compact(store, part, path)
 
 
+def paid_replies(store: TableStore, model: str) -> Iterator[list[tuple[str, int | None]]]:
+    """Yield the generation and config of each of a model's replies, batch by batch, without changing the store."""
+    logs = {path.stem: path for path in (store.root / "journal").glob("*.jsonl")}
+    for part in sorted({*store.parts(REQUESTS), *logs}):
+        logged = []
+        # The log is read first, since another run may move it into the table meanwhile.
+        with suppress(FileNotFoundError):
+            logged = [each for each in _whole_lines(logs[part]) if each.model == model] if part in logs else []
+        rows = store.read(REQUESTS, part, "generation_id", "config_id", where=pl.col("model") == model).rows()
+        yield [*rows, *((each.generation_id, each.config_id) for each in logged)]
+
+
+def requests_in_jobs(store: TableStore, model_hash: str) -> dict[str, set[str]]:
+    """Give the ids that each batch's record of open Batch jobs holds, even if that record is damaged."""
+    records = (store.root / "journal").glob(f"*.{model_hash}.jobs.json")
+    return {path.name.split(".")[0]: set(path.read_text("ascii", "replace").split('"')) for path in records}
+
+
 def _compact(store: TableStore, part: str, path: Path) -> None:
     """Move the log into the table. If a run dies before the file is gone, the next one finds nothing new in it."""
     if path.exists():

@@ -1,14 +1,20 @@
 """Warnings that come from playing a world. "Never" is said only of what is proved."""
 
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
 from narrative_assets.storyworld.diagnostics import Findings, Location, quoted
-from narrative_assets.storyworld.model import SetSpool, scene_of
-from narrative_assets.storyworld.scripts import Operation, Pointer, cell_key, walk
+from narrative_assets.storyworld.model import FACT, Encounter, Option, Reaction, SetProperty, SetSpool
+from narrative_assets.storyworld.scripts import Cell, Operation, Pointer, cell_key, walk
+
+Flags: TypeAlias = NDArray[np.bool_]
 
 _STOPS = {
     "stuck": ("dead-end", "get stuck at {}, where every option is closed"),
@@ -25,18 +31,23 @@ _DRAFT_KEYS = {
     "characters": "cast",
     "authored_properties": "axes",
 }
+# What the compiler adds to a draft's ids: the number of a copy, and the place of a choice and of an outcome.
+_COPY = re.compile(r"~\d+")
+_PLACE = re.compile(r"_[or](\d+)(?:~\d+)?$")
 
 
 class Places:
-    """The JSON paths of a program's rows."""
+    """The JSON paths of a program's rows. In a draft, all copies of a scene, a choice or an outcome have one path."""
 
     def __init__(self, survey: Survey, is_draft: bool) -> None:
-        self._program = survey.program
-        # A draft has one scene where the program has an encounter for each of its variants.
+        self._program, self.is_draft = survey.program, is_draft
         scenes: dict[str, int] = {}
-        names = (scene_of(each.id) if is_draft else each.id for each in survey.program.encounters)
-        self._positions = [scenes.setdefault(name, len(scenes)) for name in names]
+        self._positions = [scenes.setdefault(self.name(each.id), len(scenes)) for each in survey.program.encounters]
         self.key: Callable[[str], str] = _DRAFT_KEYS.__getitem__ if is_draft else str
+
+    def name(self, compiled_id: str) -> str:
+        """Give the id that a row shares with its copies."""
+        return _COPY.sub("", compiled_id) if self.is_draft and "~" in compiled_id else compiled_id
 
     def encounter(self, number: int) -> Location:
         """Locate the encounter of this row."""
@@ -45,23 +56,44 @@ class Places:
     def option(self, number: int) -> Location:
         """Locate the option of this row."""
         parent = int(self._program.encounter_of[number])
-        first = int(self._program.machine.encounters[parent, vm.FIRST])
-        return (self.encounter(parent), self.key("options"), number - first)
+        place = number - int(self._program.machine.encounters[parent, vm.FIRST])
+        return (self.encounter(parent), self.key("options"), self._written(self._program.options[number].id, place))
 
     def reaction(self, number: int) -> Location:
         """Locate the reaction of this row."""
         parent = int(self._program.option_of[number])
-        return (
-            self.option(parent),
-            self.key("reactions"),
-            number - int(self._program.machine.options[parent, vm.FIRST]),
-        )
+        place = number - int(self._program.machine.options[parent, vm.FIRST])
+        return (self.option(parent), self.key("reactions"), self._written(self._program.reactions[number].id, place))
 
     def effect(self, number: int) -> Location:
-        """Locate the effect of this row."""
+        """Locate the effect of this row, or its outcome if the compiler added it."""
         rows = self._program.machine.reactions
         parent = int(np.searchsorted(rows[:, vm.STOP], number, side="right"))
-        return (self.reaction(parent), self.key("after_effects"), number - int(rows[parent, vm.FIRST]))
+        place = number - int(rows[parent, vm.FIRST])
+        effect = self._program.reactions[parent].effects[place]
+        if isinstance(effect, SetProperty) and self.is_mark(effect.target.cell):
+            return self.reaction(parent)
+        return (self.reaction(parent), self.key("after_effects"), place)
+
+    def is_mark(self, cell: Cell) -> bool:
+        """Say whether a cell is one in which the compiler keeps track of `seen`, `chose` or `active`."""
+        return self.is_draft and ":" in cell[1].removeprefix(FACT)
+
+    def missed(self, rows: Sequence[Encounter | Option | Reaction], tried: Flags, met: Flags) -> Iterator[list[int]]:
+        """Yield the rows of each element of which some copy was tried and none was met."""
+        if not self.is_draft:
+            yield from ([number] for number in np.flatnonzero(tried & ~met).tolist())
+        elif not met[tried].all():
+            copies = defaultdict(list)
+            for number, each in enumerate(rows):
+                copies[self.name(each.id)].append(number)
+            was_tried, was_met = (set(np.flatnonzero(flags).tolist()) for flags in (tried, met))
+            yield from (each for each in copies.values() if was_met.isdisjoint(each) and was_tried.intersection(each))
+
+    def _written(self, compiled_id: str, place: int) -> int:
+        """A copy lacks what cannot apply to it, so in a draft only the id tells the place."""
+        found = _PLACE.search(compiled_id) if self.is_draft else None
+        return int(found[1]) if found else place
 
 
 def lint(survey: Survey, places: Places, findings: Findings) -> None:
@@ -71,40 +103,46 @@ def lint(survey: Survey, places: Places, findings: Findings) -> None:
 
 
 def _stops(survey: Survey, places: Places, findings: Findings) -> None:
+    shares: dict[tuple[str, str], float] = defaultdict(float)
     for outcome in survey.outcomes:
         if outcome.kind in _STOPS:
-            code, fate = _STOPS[outcome.kind]
-            at = places.encounter(survey.program.encounter_number[outcome.encounter])
-            findings.add(
-                code, at, f"{100 * outcome.probability:.3g}% of plays {fate.format(quoted(outcome.encounter))}"
-            )
+            shares[outcome.kind, places.name(outcome.encounter)] += outcome.probability
+    for (kind, name), share in shares.items():
+        code, fate = _STOPS[kind]
+        at = places.encounter(survey.program.encounter_number[name])
+        findings.add(code, at, f"{100 * share:.3g}% of plays {fate.format(quoted(name))}")
+
+
+def _unshown(survey: Survey, places: Places) -> Iterator[list[int]]:
+    return places.missed(survey.program.encounters, np.ones_like(survey.shown), survey.shown)
 
 
 def _encounters(survey: Survey, places: Places, findings: Findings) -> None:
-    for number in np.flatnonzero(~survey.shown).tolist():
-        name, at = survey.program.encounters[number].id, places.encounter(number)
-        if not survey.rules_out("encounters", name):
-            findings.add("encounter-not-found", at, f"the search did not find the encounter {quoted(name)}")
+    for copies in _unshown(survey, places):
+        names, at = [survey.program.encounters[number].id for number in copies], places.encounter(copies[0])
+        if not all(survey.rules_out("encounters", name) for name in names):
+            findings.add("encounter-not-found", at, f"the search did not find the encounter {quoted(names[0])}")
             continue
-        findings.add("unreachable-encounter", at, f"the encounter {quoted(name)} is unreachable")
-        tallies = survey.met.encounters[number]
-        if tallies[vm.SHUT] and not tallies[vm.OPEN] and survey.rules_out("acceptable", name):
-            findings.add("gate-never-opens", at, f"the encounter {quoted(name)} is never acceptable")
+        findings.add("unreachable-encounter", at, f"the encounter {quoted(names[0])} is unreachable")
+        tallies = survey.met.encounters[copies].sum(axis=0)
+        if tallies[vm.SHUT] and not tallies[vm.OPEN] and all(survey.rules_out("acceptable", name) for name in names):
+            findings.add("gate-never-opens", at, f"the encounter {quoted(names[0])} is never acceptable")
 
 
 def _options(survey: Survey, places: Places, findings: Findings) -> None:
     program = survey.program
-    for number in np.flatnonzero(survey.shown[program.encounter_of] & ~survey.opened).tolist():
-        name = program.options[number].id
-        if survey.rules_out("options", name):
-            findings.add("gate-never-opens", places.option(number), f"the option {quoted(name)} never opens")
+    for copies in places.missed(program.options, survey.shown[program.encounter_of], survey.opened):
+        name, at = quoted(places.name(program.options[copies[0]].id)), places.option(copies[0])
+        if all(survey.rules_out("options", program.options[number].id) for number in copies):
+            findings.add("gate-never-opens", at, f"the option {name} never opens")
         else:
-            findings.add("gate-not-opened", places.option(number), f"the search did not open the option {quoted(name)}")
-    for number in np.flatnonzero(survey.opened[program.option_of] & ~survey.won).tolist():
-        if survey.rules_out("reactions", program.reactions[number].id):
-            findings.add("reaction-never-wins", places.reaction(number), "this reaction is never the most desirable")
+            findings.add("gate-not-opened", at, f"the search did not open the option {name}")
+    for copies in places.missed(program.reactions, survey.opened[program.option_of], survey.won):
+        at = places.reaction(copies[0])
+        if all(survey.rules_out("reactions", program.reactions[number].id) for number in copies):
+            findings.add("reaction-never-wins", at, "this reaction is never the most desirable")
         else:
-            findings.add("reaction-not-seen", places.reaction(number), "the search did not see this reaction win")
+            findings.add("reaction-not-seen", at, "the search did not see this reaction win")
 
 
 def _spools(survey: Survey, places: Places, findings: Findings) -> None:
@@ -115,7 +153,7 @@ def _spools(survey: Survey, places: Places, findings: Findings) -> None:
         if wakes and (survey.won[number] or not survey.rules_out("reactions", reaction.id)):
             dormant -= wakes
     # A spool that only groups encounters which links lead to has no need to be active.
-    needed = {spool for number in np.flatnonzero(~survey.shown).tolist() for spool in program.encounters[number].spools}
+    needed = {spool for copies in _unshown(survey, places) for spool in program.encounters[copies[0]].spools}
     for number, spool in enumerate(program.world.spools):
         if spool.id in dormant & needed:
             findings.add(
@@ -135,7 +173,9 @@ def _effects(survey: Survey, places: Places, findings: Findings) -> None:
             read.update(program.cell_slots[node.cell] for node in walk(text) if isinstance(node, Pointer))
     read.update(program.with_sources(read))
     for number, slot in enumerate(m.effects[:, 0].tolist()):
-        if slot < len(program.cells) and slot not in read:
+        if slot < len(program.cells) and slot not in read and not places.is_mark(program.cells[slot]):
+            if places.is_draft:
+                read.add(slot)  # Once is enough: to mend it takes one condition, however many effects there are.
             findings.add(
                 "unread-effect", places.effect(number), f"nothing reads {quoted(cell_key(program.cells[slot]))}"
             )

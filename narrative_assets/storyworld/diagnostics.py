@@ -66,14 +66,15 @@ def quoted(value: object) -> str:
 class Findings:
     """Collects diagnostics, and groups those with the same code and message."""
 
-    def __init__(self) -> None:
+    def __init__(self, groups_per_code: int = _GROUPS_PER_CODE) -> None:
+        self._groups_per_code = groups_per_code
         self._places: dict[tuple[str, str], list[Location]] = {}
         self._groups: Counter[str] = Counter()
 
     def add(self, code: str, location: Location, message: str) -> None:
         """Record a finding at a location."""
         if (code, message) not in self._places:
-            if self._groups[code] >= _GROUPS_PER_CODE:
+            if self._groups[code] >= self._groups_per_code:
                 message = "more of the same kind"
             self._groups[code] += 1
         self._places.setdefault((code, message), []).append(location)

@@ -1,20 +1,26 @@
 """Drafts and their repair, raw files, passages, examples and injected text."""
 
 import dataclasses
+import functools
 import json
+import re
 from pathlib import Path
 
 import jsonschema
 import msgspec
 import pytest
 
+import narrative_assets as na
 from narrative_assets.errors import NarrativeError
 from narrative_assets.evaluation.rollouts import evaluate
-from narrative_assets.generation import passages, prompts
-from narrative_assets.generation.configs import Config, config_space, stored_configs
+from narrative_assets.generation import passages, procedural, prompts
+from narrative_assets.generation.catalogues import default_catalogue
+from narrative_assets.generation.configs import Config, ConfigSpace, config_space, stored_configs
+from narrative_assets.generation.procedural.library import library
 from narrative_assets.generation.prompts import messages_for, strict_draft_schema
 from narrative_assets.generation.retrieval import PassageRetriever
 from narrative_assets.reading import load
+from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.writer import editor_json
 from tests.models.provider import fails, says
 from tests.stages import judge_batch
@@ -43,7 +49,22 @@ def test_the_schema_sent_is_strict():
             [*part["properties"]],
             False,
         )
-    assert '"default"' not in json.dumps(schema)
+    assert not any(f'"{word}"' in json.dumps(schema) for word in ("default", "minLength", "plot"))
+
+
+def test_the_prompts_example_plays_to_both_its_endings():
+    world = load(prompts.WORKED_EXAMPLE)
+    assert prompts.WORKED_EXAMPLE in messages_for(CONFIG)[0]["content"]
+    assert na.explore(world).reachable == {"bank", "boat", "boat~2", "across", "caught"}
+    codes = {found.code for found in na.judge(prompts.WORKED_EXAMPLE).diagnostics}
+    assert not codes & {"unread-effect", "reaction-never-wins", "runs-out"}
+
+
+def test_a_repair_round_shows_every_fault_and_where_it_stands():
+    draft = json.loads(prompts.WORKED_EXAMPLE)
+    draft["scenes"][0]["choices"][0]["outcomes"][0]["effects"] = [f"who{n}.Sly_Honest +0.1" for n in [*range(40), 0]]
+    asked = prompts.repair_messages([], "", na.judge(json.dumps(draft)).diagnostics)[-1]["content"]
+    assert all(f"'who{n}'" in asked for n in range(40)) and "effects[40]" in asked
 
 
 def test_a_rejected_draft_goes_back_with_its_diagnostics(bench):
@@ -100,14 +121,41 @@ def test_every_text_of_a_prose_world_is_the_models_and_knows_what_came_before(be
         "SELECT reply, prompt, completion_tokens, copied_share FROM generations"
     )
     draft, asked = json.loads(reply), len(bench.server.bodies)
-    assert len(set(_texts(draft))) == asked and all(text.startswith("Mark") for text in _texts(draft))
+    tellings = {each.strip() for text in _texts(draft) for each in re.split(r"\{[^{}]*\}", text)} - {""}
+    assert len(tellings) == asked and all(text.startswith("Mark") for text in tellings)
     assert (prompt, tokens, copied) == (None, 1000 * asked, 0)
     prompts = {body["seed"]: body["messages"][0]["content"] for body in bench.server.bodies}
     opening = draft["scenes"][0]
     choice = opening["choices"][0]
     told = prompts[int(choice["outcomes"][0]["text"].split()[1])]
     assert opening["text"] in told and choice["text"] in told and draft["cast"][1]["name"] in told
-    assert "The story so far: Mark" in prompts[int(draft["scenes"][1]["text"].split()[1])]
+    assert "The story so far: Mark" in prompts[int(re.search(r"Mark (\d+)", draft["scenes"][1]["text"])[1])]
+
+
+@pytest.mark.parametrize("plot", library(default_catalogue()).plots)
+def test_prose_mode_works_with_every_plot(bench, monkeypatch, plot):
+    packs = library(default_catalogue())
+    only = packs._replace(plots={plot: packs.plots[plot]})
+    monkeypatch.setattr(procedural, "plan_story", functools.partial(procedural.plan_story, packs=only))
+    bench.server.respond = _passage
+    assert bench.generate(1, mode="prose") == 1
+    ((reply,),) = bench.rows("SELECT reply FROM generations")
+    world = load(reply)
+    options = [option for scene in world.encounters for option in scene.options]
+    passages = [*world.encounters, *options, *(reaction for option in options for reaction in option.reactions)]
+    assert json.loads(reply)["plot"] == plot
+    assert all(re.fullmatch(r"Mark \d+ [a-z ]+\.", each.text.value) for each in passages)
+    assert {outcome.kind for outcome in na.explore(world, 2000).outcomes} == {"ending"}
+
+
+def test_each_passage_of_a_full_sized_plan_is_asked_for_once_and_after_what_it_follows():
+    space = ConfigSpace(SpaceSettings())
+    for number in range(12):
+        plan = procedural.plan_story(space.config(0, number), 0, space.catalogue)
+        slots = passages.slots_of(plan)
+        places = {slot.key: place for place, slot in enumerate(slots)}
+        assert sorted(slot.key for slot in slots) == sorted(procedural.word(plan))
+        assert all(places[key] < places[slot.key] for slot in slots for key in slot.follows)
 
 
 @pytest.mark.parametrize(

@@ -6,41 +6,62 @@ one that it is writing which others there must be, and when to stop.
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
-from narrative_assets.storyworld.drafts.schema import Choice, Draft, Outcome, Scene
+from narrative_assets.storyworld.drafts.expressions import facts_set_by
+from narrative_assets.storyworld.drafts.schema import NAME, Choice, Draft, Outcome, Scene
+from narrative_assets.storyworld.drafts.variants import with_conditions
 
-_VALUE = re.compile(r"\b([A-Za-z]\w*)(\.\w+)(?:\.(\w+))?")
-_NAMED = re.compile(r"\b(seen|active|open|close)(\s+)(\w+)")
+# A keyword with the name that it governs, or else a value, a fact or another keyword. Either may have dotted parts.
+_CONDITION = re.compile(rf"(?:(seen|active|chose)\s+)?({NAME})((?:\.{NAME})+|\.[0-9]+)?")
+_EFFECT = re.compile(rf"(?:(open|close|set|clear)\s+)?({NAME})((?:\.{NAME})+)?")
 
 
 def with_canonical_ids(draft: Draft) -> Draft:
-    """Return the draft, which must compile, with canonical ids for its cast, scenes and acts."""
+    """Return the draft, which must compile, with canonical ids for its cast, scenes, acts and facts, and no `plot`."""
     cast = {member.id: f"c{place}" if place else "you" for place, member in enumerate(draft.cast)}
     scenes, acts = _countdown("s", [scene.id for scene in draft.scenes]), _countdown("act", draft.acts)
+    choices = {one.id: f"{scenes[each.id]}.{n}" for each in draft.scenes for n, one in enumerate(each.choices, 1)}
+    outcomes = (out for each in draft.scenes for one in each.choices for out in one.outcomes)
+    facts: dict[str, str] = {}
+    for source in (*draft.setup, *(effect for out in outcomes for effect in out.effects)):
+        for fact in facts_set_by([source]):
+            facts.setdefault(fact, f"f{len(facts) + 1}")
+    names = {"seen": scenes, "chose": choices, "set": facts, "clear": facts}
 
-    def script(source: str) -> str:
-        source = _NAMED.sub(lambda m: m[1] + m[2] + (scenes if m[1] == "seen" else acts)[m[3]], source)
-        return _VALUE.sub(lambda m: cast[m[1]] + m[2] + (f".{cast[m[3]]}" if m[3] else ""), source)
+    def renamed(found: re.Match[str]) -> str:
+        keyword, name, rest = found.groups("")
+        if keyword:
+            return f"{keyword} {scenes[name] + rest if rest else names.get(keyword, acts)[name]}"
+        if not rest:
+            return facts.get(name, name) if found.re is _CONDITION else name
+        axis, *about = rest[1:].split(".")
+        return ".".join([cast[name], axis, *(cast[each] for each in about)])
+
+    condition, effect = partial(_CONDITION.sub, renamed), partial(_EFFECT.sub, renamed)
 
     def outcome(old: Outcome) -> Outcome:
         linked = "" if old.next == "wild" else scenes.get(old.next, "")
-        return replace(old, when=script(old.when), effects=tuple(map(script, old.effects)), next=linked)
+        text = with_conditions(old.text, condition)
+        return Outcome(text, condition(old.when), tuple(map(effect, old.effects)), linked)
 
     def choice(old: Choice) -> Choice:
-        return replace(old, gate=script(old.gate), outcomes=tuple(map(outcome, old.outcomes)))
+        return Choice(old.text, tuple(map(outcome, old.outcomes)), condition(old.gate))
 
     def scene(old: Scene) -> Scene:
-        scripts = {"gate": script(old.gate), "priority": script(old.priority)}
-        return replace(old, id=scenes[old.id], act=acts[old.act], choices=tuple(map(choice, old.choices)), **scripts)
+        priority = condition(old.priority) if isinstance(old.priority, str) else old.priority
+        text, options = with_conditions(old.text, condition), tuple(map(choice, old.choices))
+        return Scene(scenes[old.id], acts[old.act], old.title, text, condition(old.gate), priority, options)
 
     return replace(
         draft,
         cast=tuple(replace(member, id=cast[member.id]) for member in draft.cast),
         acts=tuple(acts.values()),
         scenes=tuple(map(scene, draft.scenes)),
-        setup=tuple(map(script, draft.setup)),
+        setup=tuple(map(effect, draft.setup)),
+        plot="",
     )
 
 

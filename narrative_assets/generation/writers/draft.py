@@ -1,20 +1,23 @@
 """The `draft` and `raw` modes, in which one reply holds the whole story."""
 
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
 
 from narrative_assets.generation import procedural, prompts
-from narrative_assets.generation.configs import Config
-from narrative_assets.generation.writers.base import Attempt, Task
-from narrative_assets.generation.writers.model import PROBE, Judge, ModelWriter, Usage, request_tag
-from narrative_assets.llm.client import LLMClient
+from narrative_assets.generation.configs import Config, stored_configs
+from narrative_assets.generation.prompts import DraftPrompt
+from narrative_assets.generation.writers.base import EVALUATION, Attempt, Task
+from narrative_assets.generation.writers.model import PROBE, Judge, ModelWriter, Usage, generation_id_of, request_tag
+from narrative_assets.llm.cache import CachedReply, paid_replies, requests_in_jobs
+from narrative_assets.llm.client import LLMClient, model_fingerprint, request_id_of
 from narrative_assets.llm.errors import RequestFailed
-from narrative_assets.llm.types import ANY_OBJECT, CHARACTERS_PER_TOKEN, Messages, Request
+from narrative_assets.llm.types import ANY_OBJECT, CHARACTERS_PER_TOKEN, Messages, Request, turn
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.drafts.schema import draft_json
+from narrative_assets.storyworld.model import content_id
 from narrative_assets.storyworld.writer import editor_json
 
 
@@ -23,8 +26,7 @@ class DraftWriter(ModelWriter):
 
     def sample_prompts(self) -> object:
         """Render a first request with an example and a passage, a repair, and the schema."""
-        first = prompts.enriched_messages(PROBE, self.mode, [prompts.Example(PROBE, "")], [""])
-        return prompts.repair_messages(first, "", ()), self._schema()
+        return self._samples(self._prompt)
 
     def is_finished(self, earlier: Sequence[Attempt]) -> bool:
         """Say whether the repairs are used up, or the last reply was refused or cut off at today's limit."""
@@ -37,7 +39,7 @@ class DraftWriter(ModelWriter):
 
     async def attempts(self, client: LLMClient, task: Task, judge: Judge) -> AsyncIterator[Attempt]:
         """Ask for the story, and then for repairs until it is accepted."""
-        first, made = self._first_messages(task.config), list(task.earlier)
+        first, made = self._first_messages(task.config, self._prompt), list(task.earlier)
         while not (made and self.is_finished(made)):
             messages, repair = first, 0
             if draft := next((attempt for attempt in reversed(made) if attempt.status == "ok"), None):
@@ -47,10 +49,9 @@ class DraftWriter(ModelWriter):
                 messages = prompts.repair_messages(first, draft.reply or "(nothing)", verdict.diagnostics)
                 repair = (draft.repair or 0) + 1
             attempt = replace(self.blank_attempt(task, len(made), repair), prompt=msgspec.json.encode(first).decode())
-            schema = self._schema() if self.settings.structured else None
-            request = Request(messages, self.settings.max_tokens, task.seed(repair), schema)
+            request = self._request(task, messages, repair, self._prompt)
             try:
-                answer = await client.ask(request, request_tag(task, attempt))
+                answer = _paid_repair(client, attempt) or await client.ask(request, request_tag(task, attempt))
             except RequestFailed as fault:
                 yield replace(attempt, status="failed", error=str(fault))
                 return
@@ -67,14 +68,57 @@ class DraftWriter(ModelWriter):
             self.settings.max_tokens,
         )
         reply = draft_json(draft) if self.mode == "draft" else editor_json(compile_draft(draft))
-        asked = Request(self._first_messages(config), 0, 0).likely_prompt_tokens
+        asked = Request(self._first_messages(config, self._prompt), 0, 0).likely_prompt_tokens
         tries = self.settings.repairs + 1 if self.mode == "draft" else 1
         likely = Usage(1, asked, min(limit, len(reply) / CHARACTERS_PER_TOKEN))
         return likely, Usage(tries, tries * asked + (tries - 1) * limit, tries * limit)
 
-    def _first_messages(self, config: Config) -> Messages:
-        texts = [passage.text for passage in self.injected(config)]
-        return prompts.enriched_messages(config, self.mode, self.examples_for(config), texts)
+    @cached_property
+    def _prompt(self) -> DraftPrompt:
+        """Settings that have bought replies with the first prompt keep it, so that an upgrade buys none again."""
+        instructions = prompts.messages_for(PROBE, self.mode)[0]["content"]
+        if self.mode != "draft":
+            return DraftPrompt(instructions, ANY_OBJECT)
+        first, latest = prompts.first_draft_prompt(), DraftPrompt(instructions, prompts.strict_draft_schema())
+        if self.settings.latest_prompt:
+            return latest
+        recipes = [(content_id(self.fingerprint_of(self._samples(each)).encode()), each) for each in (first, latest)]
+        for replies in paid_replies(self.store, self.model):
+            for recipe, prompt in recipes:
+                if any(name == generation_id_of(recipe, config_id, 0, 0) for name, config_id in replies):
+                    return prompt
+        return first if self._has_open_job(first) else latest
 
-    def _schema(self) -> dict[str, Any]:
-        return prompts.strict_draft_schema() if self.mode == "draft" else ANY_OBJECT
+    def _has_open_job(self, prompt: DraftPrompt) -> bool:
+        model = model_fingerprint(self.settings)
+        for batch, waiting in requests_in_jobs(self.store, model).items():
+            for config in stored_configs(self.store, batch):
+                request = self._request(Task(config), self._first_messages(config, prompt), 0, prompt)
+                if request_id_of(model, request) in waiting:
+                    return True
+        return False
+
+    def _samples(self, prompt: DraftPrompt) -> object:
+        first = self._messages(PROBE, [prompts.Example(PROBE, "")], [""], prompt)
+        return prompts.repair_messages(first, "", ()), prompt.schema
+
+    def _first_messages(self, config: Config, prompt: DraftPrompt) -> Messages:
+        texts = [passage.text for passage in self.injected(config)]
+        return self._messages(config, self.examples_for(config), texts, prompt)
+
+    def _messages(
+        self, config: Config, examples: Sequence[prompts.Example], texts: Sequence[str], prompt: DraftPrompt
+    ) -> Messages:
+        _, *turns = prompts.enriched_messages(config, self.mode, examples, texts)
+        return [turn("system", prompt.instructions), *turns]
+
+    def _request(self, task: Task, messages: Messages, repair: int, prompt: DraftPrompt) -> Request:
+        schema = prompt.schema if self.settings.structured else None
+        return Request(messages, self.settings.max_tokens, task.seed(repair), schema)
+
+
+def _paid_repair(client: LLMClient, attempt: Attempt) -> CachedReply | None:
+    """Find a repair that a killed run paid for. If the judge has changed since, its request is not the same."""
+    is_corpus_repair = attempt.repair and client.cache.part != EVALUATION
+    replies = client.cache.replies_for(attempt.generation_id) if is_corpus_repair else []
+    return next((reply for reply in replies if reply.status == "ok"), None)

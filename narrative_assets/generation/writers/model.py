@@ -31,7 +31,7 @@ Judge: TypeAlias = Callable[[str], Awaitable[Verdict]]
 # A mode's prompts are known by what they say for this config.
 PROBE = Config(0, "a mill", ("debt", "pride"), ("Cold_Warm", "Timid_Bold"), 3, 12, 2, 3, "hub", "wry")
 # The prompts of store format 1, whose recipes did not hash them. They add nothing, so that those recipes still hold.
-_FIRST_PROMPTS = ("a4a0e94d20415127", "3482df67fa228e79", "8ae718966c58ffc6")
+_FIRST_PROMPTS = ("a4a0e94d20415127", "3482df67fa228e79", "23ca76e83031da1d")
 _WORTH_PROCESSES = 100
 _IDLE_SECONDS = 30
 
@@ -77,7 +77,11 @@ class ModelWriter(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """The model, the prompts and the settings that shape a reply. Limits are left out, so they can be raised."""
-        settings, prompts = self.settings, content_id(msgspec.json.encode(self.sample_prompts()))
+        return self.fingerprint_of(self.sample_prompts())
+
+    def fingerprint_of(self, samples: object) -> str:
+        """Give the fingerprint that these settings have with other sample prompts."""
+        settings, prompts = self.settings, content_id(msgspec.json.encode(samples))
         structured, injected = settings.structured or self.mode == "prose", self._retriever
         parts = [model_fingerprint(settings), self.mode, structured, self._examples, injected and injected.fingerprint]
         return msgspec.json.encode(parts if prompts in _FIRST_PROMPTS else [*parts, prompts]).decode()
@@ -116,9 +120,14 @@ class ModelWriter(ABC):
     def blank_attempt(self, task: Task, number: int, repair: int = 0) -> Attempt:
         """Begin the task's attempt of this number."""
         config_id = task.config.config_id
-        name = content_id(f"{recipe_of(self)} {config_id} {task.rollout} {number}".encode())
+        name = generation_id_of(recipe_of(self), config_id, task.rollout, number)
         limit = self.settings.reply_limit
         return Attempt(config_id=config_id, rollout=task.rollout, generation_id=name, repair=repair, max_tokens=limit)
+
+
+def generation_id_of(recipe: str | None, config_id: int | None, rollout: int, number: int) -> str:
+    """Name an attempt."""
+    return content_id(f"{recipe} {config_id} {rollout} {number}".encode())
 
 
 def request_tag(task: Task, attempt: Attempt, passage: str | None = None) -> RequestTag:

@@ -6,10 +6,9 @@ from collections.abc import AsyncIterator, Sequence
 from msgspec.structs import replace
 
 from narrative_assets.generation import passages, procedural
-from narrative_assets.generation.catalogues import default_catalogue
 from narrative_assets.generation.configs import Config
 from narrative_assets.generation.writers.base import Attempt, Task
-from narrative_assets.generation.writers.model import PROBE, Judge, ModelWriter, Usage, request_tag
+from narrative_assets.generation.writers.model import Judge, ModelWriter, Usage, request_tag
 from narrative_assets.llm.client import LLMClient
 from narrative_assets.llm.errors import RequestFailed
 from narrative_assets.llm.types import CHARACTERS_PER_TOKEN, Messages, Request
@@ -26,8 +25,9 @@ class ProseWriter(ModelWriter):
     """Every text is the model's. If one cannot be had there is no draft, and the others wait in the cache."""
 
     def sample_prompts(self) -> object:
-        """Render the request for every passage of one plan."""
-        return _all_prompts(procedural.plan_story(PROBE, 0, default_catalogue()), [""], [""])
+        """Render a request of each kind. No plan is in them: a store keeps its worlds when the planner changes."""
+        system, slots = passages.system_prompt("", [""]), passages.SAMPLE_SLOTS
+        return [passages.passage_messages(system, slot, {"": ""}, [""]) for slot in slots]
 
     def is_finished(self, earlier: Sequence[Attempt]) -> bool:
         """Say whether there is a draft or a refusal. Otherwise the cache asks for what a changed limit now allows."""
@@ -53,7 +53,7 @@ class ProseWriter(ModelWriter):
         settings, plan = self.settings, self._plan(task.config)
         attempt = self.blank_attempt(task, len(task.earlier))
         examples, injected = self._material(task.config)
-        system = passages.system_prompt(plan, examples)
+        system = passages.system_prompt(procedural.synopsis(plan), examples)
         slots, writing = passages.slots_of(plan), dict[str, asyncio.Task[str]]()
 
         async def write(slot: passages.Slot) -> str:
@@ -94,5 +94,5 @@ class ProseWriter(ModelWriter):
 
 def _all_prompts(plan: procedural.Plan, examples: Sequence[str], injected: Sequence[str]) -> list[Messages]:
     """Render each passage's request, with the procedural writer's words for the passages before it."""
-    system, texts = passages.system_prompt(plan, examples), procedural.word(plan)
+    system, texts = passages.system_prompt(procedural.synopsis(plan), examples), procedural.word(plan)
     return [passages.passage_messages(system, slot, texts, injected) for slot in passages.slots_of(plan)]

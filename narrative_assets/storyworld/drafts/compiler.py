@@ -36,11 +36,13 @@ _SELECT = ("", "wild")
 # Beliefs take a value for each pair or triple of characters, and variants a reaction for each pair of variants, so a
 # short draft could otherwise ask for gigabytes.
 _MOST_VALUES, _MOST_COPIES = 100_000, 50_000
+# How many different faults of one kind are told apart. A model must see them all to mend its draft in one round.
+MOST_FAULTS = 200
 
 
 def compile_draft(draft: Draft) -> World:
     """Raises StoryworldError, with paths into the draft, if a name or an expression is wrong."""
-    compiler = _Compiler(draft, Findings())
+    compiler = _Compiler(draft, Findings(MOST_FAULTS))
     world = compiler.world()
     if compiler.findings.count("error"):
         raise StoryworldError(compiler.findings.diagnostics())

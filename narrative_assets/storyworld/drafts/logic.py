@@ -61,8 +61,9 @@ def assuming(condition: Script, known: Known) -> Script:
         return condition
     if condition.op in COMPARISONS:
         left, right = condition.operands
-        is_constant = isinstance(left, Number) and isinstance(right, Number)
-        return _COMPARE[condition.op](left.value, right.value) if is_constant else condition  # type: ignore[union-attr]
+        if isinstance(left, Number) and isinstance(right, Number):
+            return bool(_COMPARE[condition.op](left.value, right.value))
+        return condition
     parts = [assuming(part, known) for part in condition.operands]
     return negation(parts[0]) if condition.op == Op.NOT else joined(condition.op, parts)
 

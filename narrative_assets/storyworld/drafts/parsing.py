@@ -6,7 +6,7 @@ import msgspec
 from msgspec import inspect
 
 from narrative_assets.storyworld.diagnostics import ROOT, Findings, StoryworldError, quoted
-from narrative_assets.storyworld.drafts.compiler import find_faults
+from narrative_assets.storyworld.drafts.compiler import MOST_FAULTS, find_faults
 from narrative_assets.storyworld.drafts.schema import Draft, draft_schema
 
 _DECLARATIONS = ("cast", "axes", "acts", "scenes")
@@ -27,7 +27,7 @@ def _with_care(document: Any) -> Draft:
         # msgspec is fast but stops at one fault; a model that mends its draft needs them all.
         from jsonschema import Draft202012Validator
 
-        findings = Findings()
+        findings = Findings(MOST_FAULTS)
         for error in Draft202012Validator(draft_schema()).iter_errors(document):
             message = error.message.replace(repr(error.instance), quoted(error.instance))
             if error.validator == "pattern":

@@ -14,7 +14,7 @@ Id = Annotated[str, Meta(pattern=f"^{NAME}$")]
 Prose = Annotated[str, Meta(min_length=1)]
 
 
-# The docstrings of these classes go into the schema that models are sent, so a change alters every request.
+# The fields of these classes go into the schema that models are sent, so a change alters every request.
 class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):  # noqa: D101
     pass
 

@@ -32,6 +32,16 @@ def escaped(text: str) -> str:
     return _TAG.sub(r"\1\1\2}", text)
 
 
+def with_conditions(text: str, change: Callable[[str], str]) -> str:
+    """Rewrite the conditions in a text's tags, and nothing else."""
+
+    def tag(found: re.Match[str]) -> str:
+        word, *source = found[2].split(maxsplit=1)
+        return f"{found[1]}{word} {change(source[0])}}}" if source and len(found[1]) % 2 else found[0]
+
+    return _TAG.sub(tag, text) if has_variants(text) else text
+
+
 def variants_of(text: str, condition: Callable[[str], Script]) -> list[Variant]:
     """List a text's variants. The last one always holds. Raises ExpressionError if the tags do not pair up."""
     if not has_variants(text):
