@@ -61,7 +61,7 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     extra_body: dict[str, Any] = {}
     options: Annotated[dict[str, Any], Meta(description="The keywords that an installed writer is made with.")] = {}
     latest_prompt: Annotated[
-        bool, Meta(description="Leave the draft prompt that earlier replies were bought with.")
+        bool, Meta(description="Change to today's draft prompt, and buy again.")
     ] = False
 
     def __post_init__(self) -> None:

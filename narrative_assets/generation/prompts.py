@@ -26,9 +26,10 @@ full, in the second person, and repeat nothing."""
 WORKED_EXAMPLE = """\
 {"title":"The Ferry","about":"A crossing.","cast":[{"id":"you","name":"You","pronoun":"they"},{"id":"ana","name":"Ana",\
 "pronoun":"she"}],"axes":["Sly_Honest"],"acts":["river"],"scenes":[{"id":"bank","act":"river","title":"The Bank",\
-"text":"Ana asks what is in your bag.","choices":[{"text":"Show her.","outcomes":[{"text":"Ana counts the stolen coins.",\
-"effects":["you.Sly_Honest +0.4","ana.Sly_Honest.you toward truth"],"next":"boat"}]},{"text":"Say it is bread.",\
-"outcomes":[{"text":"Ana hears it clink.","effects":["ana.Sly_Honest.you -0.3","set lied"],"next":"boat"}]}]},\
+"text":"Ana asks what is in your bag.","choices":[{"text":"Show her.","outcomes":[{"text":\
+"Ana counts the stolen coins.","effects":["you.Sly_Honest +0.4","ana.Sly_Honest.you toward truth"],"next":"boat"}]},\
+{"text":"Say it is bread.","outcomes":[{"text":"Ana hears it clink.","effects":["ana.Sly_Honest.you -0.3","set lied"],\
+"next":"boat"}]}]},\
 {"id":"boat","act":"river","title":"Midstream","text":"A patrol hails you. {if lied}Ana eyes your bag.{else}Ana hides \
 your bag.{end}","choices":[{"id":"plead","text":"Ask her to vouch for you.","outcomes":[{"text":"Ana calls you her \
 cousin.","when":"ana.Sly_Honest.you > 0"},{"text":"Ana says nothing."}]},{"text":"Swim.","outcomes":[{"text":"You go \
@@ -42,14 +43,14 @@ You write branching stories. Answer with one JSON object and nothing else:
 scene: {"id", "act", "title", "text", "gate", "priority", "choices": [choice]}
 choice: {"text", "outcomes": [outcome], "gate", "id"}
 outcome: {"text", "when", "effects": [effect], "next"}
-An id is a letter of any alphabet, then letters, digits and underscores. A choice's may be "". The first of the cast is \
-the player, and play starts at the first scene. A scene without choices is an ending.
+An id is a letter of any alphabet, then letters, digits and underscores. A choice's may be "". The first of the cast \
+is the player, and play starts at the first scene. A scene without choices is an ending.
 Values start at 0 and stay within -0.99 and 0.99. ana.AXIS is what ana is, ana.AXIS.ben is what she thinks of ben, and \
 ana.AXIS.ben.cy is what she thinks ben thinks of cy. A fact is an id, and is false until an effect sets it.
-An effect is "ana.AXIS +0.2", "ana.AXIS.ben -0.3", "ana.AXIS.ben toward truth", "set FACT", "clear FACT", "open ACT" or \
-"close ACT".
-"gate" and "when" are conditions: "ana.AXIS >= 0.3", "FACT", "seen SCENE", "chose CHOICE" or "at least 2 of (FACT, FACT, \
-FACT)", or several joined by "and", "or", "not" and parentheses. "" always holds.
+An effect is "ana.AXIS +0.2", "ana.AXIS.ben -0.3", "ana.AXIS.ben toward truth", "set FACT", "clear FACT", "open ACT" \
+or "close ACT".
+"gate" and "when" are conditions: "ana.AXIS >= 0.3", "FACT", "seen SCENE", "chose CHOICE" or "at least 2 of (FACT, \
+FACT, FACT)", or several joined by "and", "or", "not" and parentheses. "" always holds.
 A choice leads to its first outcome whose "when" holds, so leave the last one's empty.
 "next" is a scene's id. If it is "", play goes to the unseen scene of an open act whose gate holds and whose \
 "priority", a number or a value, is highest.

@@ -1,5 +1,6 @@
 """Replies that were bought with the first draft prompt are not bought again, wherever they wait."""
 
+import functools
 import threading
 
 import pytest
@@ -25,24 +26,25 @@ def with_first_prompt(bench):
 
 
 def test_only_the_settings_that_used_the_first_prompt_keep_it_and_only_until_asked(bench, first_release):
-    bench.generate(1)
+    ask = functools.partial(bench.generate, repairs=0)
+    ask(1)
     first_release.undo()
-    assert [bench.generate(1), bench.generate(2), bench.generate(1, "0001")] == [0, 1, 1]
+    assert [ask(1), ask(2), ask(1, "0001")] == [0, 1, 1]
     assert all(with_first_prompt(bench))
     bench.server.bodies.clear()
-    assert [bench.generate(1, temperature=0.3), bench.generate(1, latest_prompt=True)] == [1, 1]
+    assert [ask(1, temperature=0.3), ask(1, latest_prompt=True)] == [1, 1]
     assert with_first_prompt(bench) == [False, False]
 
 
 def test_a_draft_and_its_repair_in_the_journal_of_a_killed_run_are_used(bench, first_release):
-    bench.server.respond = lambda body, tries: says(bench.good if len(body["messages"]) > 2 else "No.")
+    bench.server.respond = lambda body, tries: says("{}" if len(body["messages"]) > 2 else "No.")
     first_release.setattr(cache, "_compact", lambda *_: None)
     first_release.setattr(prompts, "_finding", lambda found: "- as another judge put it")
-    assert bench.generate(1) == 2
+    assert bench.generate(1, repairs=1) == 2
     first_release.undo()
     (bench.home / "tables" / "generations" / "0000.parquet").unlink()
-    assert (bench.generate(1), with_first_prompt(bench)) == (2, [True, True])
-    assert bench.rows("SELECT reply FROM generations ORDER BY attempt") == [("No.",), (bench.good,)]
+    assert (bench.generate(1, repairs=1), with_first_prompt(bench)) == (2, [True, True])
+    assert bench.rows("SELECT reply FROM generations ORDER BY attempt") == [("No.",), ("{}",)]
 
 
 def test_an_open_batch_job_is_collected(bench, first_release):

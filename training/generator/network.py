@@ -107,7 +107,7 @@ def _from_scratch(run: GeneratorRun, examples: Examples) -> Model:
 def train_tokenizer(texts: Sequence[str], names: Iterable[str], size: int) -> PreTrainedTokenizerFast:
     """Train a byte-level unigram tokenizer, in which no token holds one of `names` and something else.
 
-    Its tokens span words, so that a draft is a few hundred of them.
+    Its tokens span words, so that a draft is one or two thousand of them.
     """
     named = "|".join(map(re.escape, sorted(names, key=lambda name: (-len(name), name))))
     splitter = pre_tokenizers.Sequence(

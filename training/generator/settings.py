@@ -78,7 +78,7 @@ class Training(Section, frozen=True, kw_only=True):
     warmup_steps: Natural = 100
     temperature: Annotated[float, Meta(gt=0, le=2), about("Here, in the evaluation, and when it writes.")] = 0.8
     top_p: Annotated[float, Meta(gt=0, le=1)] = 0.95
-    max_tokens: Annotated[Count, about("The limit on a reply, here and in the evaluation.")] = 8000
+    max_tokens: Annotated[Count, about("The limit on a reply, here and in the evaluation.")] = 18_000
     kl_coef: Annotated[NonNegative, about("The penalty for leaving the warm start.")] = 0.05
     clip_range: Annotated[Positive, about("GRPO keeps its ratio this close to 1.")] = 0.2
     weight_cap: Annotated[float, Meta(ge=1, le=1e6), about("CISPO's cap on the importance weight.")] = 5.0
@@ -89,7 +89,7 @@ class Inference(Section, frozen=True, kw_only=True):
 
     engine: Annotated[Literal["writer", "vllm"], about("`writer` is the local writer's decoder, or `vllm`.")] = "writer"
     max_model_len: Annotated[Count, about("The longest prompt and reply together. Longer drafts are left out.")] = (
-        16_000
+        20_000
     )
     tensor_parallel_size: Annotated[Count, about("For vLLM.")] = 1
     gpu_memory_utilization: Annotated[Share, about("For vLLM.")] = 0.8
@@ -165,12 +165,12 @@ _CPU = GeneratorSettings(
         num_iterations=40,
         learning_rate=2e-4,
         warmup_steps=3,
-        max_tokens=1100,
+        max_tokens=2500,
         kl_coef=0.0,
         # Replies drawn from a nucleus are not the policy's, and that biases the gradient toward flatter odds.
         top_p=1.0,
     ),
-    inference=Inference(max_model_len=1200),
+    inference=Inference(max_model_len=2600),
     logging=Logging(log_interval=1, eval_interval=40, save_interval=5),
     evaluation=Evaluation(configs=256, batch_size=32),
 )
@@ -184,7 +184,7 @@ _SMOKE = replace(
         _CPU.warm_start, max_steps=12, batch_size=2, warmup_steps=2, log_interval=1, eval_interval=6, save_interval=4
     ),
     training=replace(_CPU.training, num_iterations=4, batch_size=4, group_size=2, warmup_steps=0, max_tokens=24),
-    inference=Inference(max_model_len=2000),
+    inference=Inference(max_model_len=2600),
     logging=Logging(log_interval=1, eval_interval=4, save_interval=2, eval_examples=2),
     evaluation=Evaluation(configs=4),
 )

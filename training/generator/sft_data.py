@@ -1,7 +1,7 @@
 """The warm start of a model made from scratch, which has minutes to learn what large models already know.
 
 It sees the openings of drafts first, and ever longer parts after. Copying the axes from the prompt is learned in a
-hundred steps while they are a few tokens back, and not in a thousand among six hundred. Prose weighs less than
+hundred steps while they are a few tokens back, and not in a thousand among many hundreds. Prose weighs less than
 structure, since most of its loss is chance, and one wrong id spoils a whole draft.
 """
 
@@ -18,6 +18,7 @@ from narrative_assets.llm.types import Messages
 from training.generator.settings import Scratch
 
 _PROSE = re.compile(r'"(?:text|about|title|name)":"((?:[^"\\]|\\.)*)"')
+_TAG = re.compile(r"\{(?:(?:if|elif) [^{}]*|else|end)\}")
 _FIRST_LENGTH, _LAST_LENGTH = 48, 700
 _TOKENS_OF_OPENINGS = 450
 
@@ -56,6 +57,8 @@ def tokenize(tokenizer: Any, conversations: list[Messages], settings: Scratch, l
         weights = torch.ones(len(whole))
         for prose in _PROSE.finditer(whole):
             weights[prose.start(1) : prose.end(1)] = settings.prose_weight
+        for tag in _TAG.finditer(whole):
+            weights[tag.start() : tag.end()] = 1
         weights[:asked] = 0
         encoded = tokenizer(whole, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         starts = [start for start, _ in encoded["offset_mapping"]]

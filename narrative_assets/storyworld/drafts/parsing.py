@@ -39,7 +39,11 @@ def _with_care(document: Any) -> Draft:
             salvaged = _salvaged(inspect.type_info(Draft), document)
             if salvaged.cast and salvaged.scenes:
                 find_faults(salvaged, findings)
-        raise StoryworldError(findings.diagnostics()) from None
+        # A part of the wrong type was left empty, and its being empty is no second fault.
+        found = findings.diagnostics()
+        misshapen = {path for each in found if each.code == "draft-schema" for path in each.paths}
+        kept = (each for each in found if each.code == "draft-schema" or not misshapen.issuperset(each.paths))
+        raise StoryworldError(kept) from None
 
 
 def _without_nulls(value: Any, depth: int) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from types import MappingProxyType
 from typing import NamedTuple
 
 from narrative_assets.storyworld.drafts.expressions import ExpressionError
@@ -19,7 +20,7 @@ class Variant(NamedTuple):
 
     text: str
     condition: Script = True
-    known: Known = {}
+    known: Known = MappingProxyType({})
 
 
 def has_variants(text: str) -> bool:
@@ -51,6 +52,8 @@ def variants_of(text: str, condition: Callable[[str], Script]) -> list[Variant]:
     current = [Variant("")]
     for plain, word, source in _pieces(text):
         current = [each._replace(text=each.text + plain) for each in current]
+        if word in ("if", "elif") and not source:
+            raise ExpressionError(f"{{{word} }} needs a condition")
         if word == "if":
             blocks.append((current, [], condition(source)))
             current = [Variant("")]
