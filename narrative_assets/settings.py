@@ -60,9 +60,7 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     prices: dict[str, Price] = {}
     extra_body: dict[str, Any] = {}
     options: Annotated[dict[str, Any], Meta(description="The keywords that an installed writer is made with.")] = {}
-    latest_prompt: Annotated[
-        bool, Meta(description="Change to today's draft prompt, and buy again.")
-    ] = False
+    latest_prompt: Annotated[bool, Meta(description="Change to today's draft prompt, and buy again.")] = False
 
     def __post_init__(self) -> None:
         if self.base_url:

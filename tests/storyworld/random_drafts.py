@@ -41,7 +41,8 @@ class RandomDraft:
             is_selectable = source["id"] not in self.linked or source["gate"] or source["priority"] != ""
             return is_selectable and source["id"] not in play.seen and source["act"] in play.acts and scene.gate(play)
 
-        return max(filter(is_open, self.scenes.values()), key=lambda scene: scene.source["priority"] or 0, default=None)
+        by_act = sorted(self.scenes.values(), key=lambda scene: scene.source["act"])
+        return max(filter(is_open, by_act), key=lambda scene: scene.source["priority"] or 0, default=None)
 
     def _scene(self, name):
         rng = self.rng

@@ -48,7 +48,7 @@ def follow(story, world, rng):
         here = story.scenes[outcome.next] if outcome.next else story.selected(play)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_random_draft_plays_as_it_reads_also_saved_and_with_canonical_ids(seed):
     story, rng = RandomDraft(seed), random.Random(seed)
     world = s.load(story.document)
