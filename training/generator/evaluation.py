@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from narrative_assets.duplicates.groups import group
@@ -17,6 +16,9 @@ from narrative_assets.generation.writers.registry import default_generator, make
 from narrative_assets.reading import read
 from narrative_assets.settings import SCORE_NAMES, WriterSettings
 from narrative_assets.store.schema.generation import EVALUATIONS
+from narrative_assets.storyworld.decoding import parse
+from narrative_assets.storyworld.drafts.compiler import passages_of
+from narrative_assets.storyworld.drafts.parsing import parse_draft
 from narrative_assets.storyworld.model import World
 from training.checkpoints import atomic_folder, latest_of_each_stage, read_checkpoint
 from training.generator.examples import GeneratorRun, environment_of, load_examples
@@ -70,7 +72,7 @@ class _TrainingTexts:
     """The text of the warm start's drafts."""
 
     def __init__(self, drafts: list[str]) -> None:
-        stories = [_texts(msgspec.json.decode(draft)) for draft in drafts]
+        stories = [passages_of(parse_draft(parse(draft))) for draft in drafts]
         self._passages = {text for story in stories for text in story}
         self._runs = known_runs(self._passages)
         self._features = [text_features(story) for story in stories]
@@ -97,13 +99,6 @@ class _TrainingTexts:
 
 def _firsts(features: list[Features]) -> "np.typing.NDArray[np.int64]":
     return group(np.array([found for each in features if (found := signature(each)) is not None]))
-
-
-def _texts(part: object) -> list[str]:
-    """Every `text` of a draft. Compiling thousands of drafts to ask their worlds would take minutes."""
-    if isinstance(part, dict):
-        return [*([part["text"]] if "text" in part else []), *_texts(list(part.values()))]
-    return [text for inner in part for text in _texts(inner)] if isinstance(part, list) else []
 
 
 def register(run: GeneratorRun) -> Results:

@@ -54,6 +54,15 @@ def find_faults(draft: Draft, findings: Findings) -> None:
     _Compiler(draft, findings).world()
 
 
+def passages_of(draft: Draft) -> list[str]:
+    """List each variant of each text of a draft that compiles, without the cost of making its copies."""
+    compiler = _Compiler(draft, Findings())
+    compiler.world()
+    variants = (*compiler.scene_texts.values(), *compiler.outcome_texts.values())
+    choices = (choice.text for scene in draft.scenes for choice in scene.choices)
+    return [*(each.text for passage in variants for each in passage), *choices]
+
+
 class _Compiler:
     def __init__(self, draft: Draft, findings: Findings) -> None:
         self.draft, self.findings = draft, findings
