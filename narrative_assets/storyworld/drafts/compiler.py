@@ -36,11 +36,13 @@ _SELECT = ("", "wild")
 # Beliefs take a value for each pair or triple of characters, and variants a reaction for each pair of variants, so a
 # short draft could otherwise ask for gigabytes.
 _MOST_VALUES, _MOST_COPIES = 100_000, 50_000
+# How many different faults of one kind are told apart. A model must see them all to mend its draft in one round.
+MOST_FAULTS = 200
 
 
 def compile_draft(draft: Draft) -> World:
     """Raises StoryworldError, with paths into the draft, if a name or an expression is wrong."""
-    compiler = _Compiler(draft, Findings())
+    compiler = _Compiler(draft, Findings(MOST_FAULTS))
     world = compiler.world()
     if compiler.findings.count("error"):
         raise StoryworldError(compiler.findings.diagnostics())
@@ -50,6 +52,15 @@ def compile_draft(draft: Draft) -> World:
 def find_faults(draft: Draft, findings: Findings) -> None:
     """Add the faults of a draft's names and expressions to those already found."""
     _Compiler(draft, findings).world()
+
+
+def passages_of(draft: Draft) -> list[str]:
+    """List each variant of each text of a draft that compiles, without the cost of making its copies."""
+    compiler = _Compiler(draft, Findings())
+    compiler.world()
+    variants = (*compiler.scene_texts.values(), *compiler.outcome_texts.values())
+    choices = (choice.text for scene in draft.scenes for choice in scene.choices)
+    return [*(each.text for passage in variants for each in passage), *choices]
 
 
 class _Compiler:

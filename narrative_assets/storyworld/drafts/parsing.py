@@ -6,7 +6,7 @@ import msgspec
 from msgspec import inspect
 
 from narrative_assets.storyworld.diagnostics import ROOT, Findings, StoryworldError, quoted
-from narrative_assets.storyworld.drafts.compiler import find_faults
+from narrative_assets.storyworld.drafts.compiler import MOST_FAULTS, find_faults
 from narrative_assets.storyworld.drafts.schema import Draft, draft_schema
 
 _DECLARATIONS = ("cast", "axes", "acts", "scenes")
@@ -27,7 +27,7 @@ def _with_care(document: Any) -> Draft:
         # msgspec is fast but stops at one fault; a model that mends its draft needs them all.
         from jsonschema import Draft202012Validator
 
-        findings = Findings()
+        findings = Findings(MOST_FAULTS)
         for error in Draft202012Validator(draft_schema()).iter_errors(document):
             message = error.message.replace(repr(error.instance), quoted(error.instance))
             if error.validator == "pattern":
@@ -39,7 +39,11 @@ def _with_care(document: Any) -> Draft:
             salvaged = _salvaged(inspect.type_info(Draft), document)
             if salvaged.cast and salvaged.scenes:
                 find_faults(salvaged, findings)
-        raise StoryworldError(findings.diagnostics()) from None
+        # A part of the wrong type was left empty, and its being empty is no second fault.
+        found = findings.diagnostics()
+        misshapen = {path for each in found if each.code == "draft-schema" for path in each.paths}
+        kept = (each for each in found if each.code == "draft-schema" or not misshapen.issuperset(each.paths))
+        raise StoryworldError(kept) from None
 
 
 def _without_nulls(value: Any, depth: int) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from types import MappingProxyType
 from typing import NamedTuple
 
 from narrative_assets.storyworld.drafts.expressions import ExpressionError
@@ -19,7 +20,7 @@ class Variant(NamedTuple):
 
     text: str
     condition: Script = True
-    known: Known = {}
+    known: Known = MappingProxyType({})
 
 
 def has_variants(text: str) -> bool:
@@ -32,6 +33,16 @@ def escaped(text: str) -> str:
     return _TAG.sub(r"\1\1\2}", text)
 
 
+def with_conditions(text: str, change: Callable[[str], str]) -> str:
+    """Rewrite the conditions in a text's tags, and nothing else."""
+
+    def tag(found: re.Match[str]) -> str:
+        word, *source = found[2].split(maxsplit=1)
+        return f"{found[1]}{word} {change(source[0])}}}" if source and len(found[1]) % 2 else found[0]
+
+    return _TAG.sub(tag, text) if has_variants(text) else text
+
+
 def variants_of(text: str, condition: Callable[[str], Script]) -> list[Variant]:
     """List a text's variants. The last one always holds. Raises ExpressionError if the tags do not pair up."""
     if not has_variants(text):
@@ -41,6 +52,8 @@ def variants_of(text: str, condition: Callable[[str], Script]) -> list[Variant]:
     current = [Variant("")]
     for plain, word, source in _pieces(text):
         current = [each._replace(text=each.text + plain) for each in current]
+        if word in ("if", "elif") and not source:
+            raise ExpressionError(f"{{{word} }} needs a condition")
         if word == "if":
             blocks.append((current, [], condition(source)))
             current = [Variant("")]
