@@ -205,6 +205,23 @@ class ScheduleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     target_worlds: Annotated[int, Meta(ge=0)] = 0  # 0: until every batch is full
 
 
+class SplitSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[splits]` table: the plots that are held out of train."""
+
+    validation_plots: tuple[str, ...] = ()
+    test_plots: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if both := set(self.validation_plots) & set(self.test_plots):
+            raise ValueError(f"the plot {min(both)!r} is in both validation_plots and test_plots")
+
+    @property
+    def held_out(self) -> dict[str, tuple[str, ...]]:
+        """The plots of each split that names any, validation first."""
+        named = {"validation": self.validation_plots, "test": self.test_plots}
+        return {split: plots for split, plots in named.items() if plots}
+
+
 class ReviewSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[review]` table. docs/review.md describes each key. One that is None has its value in `[writer]`."""
 
@@ -242,6 +259,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     rubric: Rubric = Rubric()
     schedule: ScheduleSettings = ScheduleSettings()
     review: ReviewSettings = ReviewSettings()
+    splits: SplitSettings = SplitSettings()
 
     def batch_names(self) -> list[str]:
         """List the partitions that configs fill."""

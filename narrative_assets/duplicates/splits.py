@@ -1,6 +1,7 @@
 """Sharing families of worlds among train, validation and test."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -42,3 +43,14 @@ def settle(worlds: pl.DataFrame) -> pl.Series:
     ]
     settled = by_family.select("family", split=pl.Series(splits, dtype=pl.String))
     return worlds.join(settled, on="family", how="left", maintain_order="left")["split"]
+
+
+def holding_out(plots: Mapping[str, Sequence[str]]) -> pl.Expr:
+    """Give each world's split from its `family`, `plot` and `drawn_split`, where `plots` has those of some splits.
+
+    Such a split has the families with one of its plots, and no others. The last split wins a family that two claim.
+    """
+    split = pl.col("drawn_split").replace(dict.fromkeys(plots, "train")) if plots else pl.col("drawn_split")
+    for name, held in plots.items():
+        split = pl.when(pl.col("plot").is_in(list(held)).any().over("family")).then(pl.lit(name)).otherwise(split)
+    return split

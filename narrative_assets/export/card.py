@@ -69,6 +69,11 @@ def description(
         "",
         f"Families of worlds are drawn into {shares}. Worlds that are found to be near duplicates, by text or by "
         "structure, are one family, and so are all the worlds of one config.",
+        *(
+            f"The {split} split then holds only the families with one of these plots, and the others that were drawn "
+            f"into it are in train: {_escaped(', '.join(plots))}."
+            for split, plots in settings.splits.held_out.items()
+        ),
         "",
         "## How it was made",
         "",
@@ -82,7 +87,10 @@ def description(
 
 def _provenance(writer: str, mode: str | None) -> str:
     if writer == "procedural":
-        return "Procedural: put together by a grammar from a fixed stock of sentences, which recur across worlds."
+        return (
+            "Procedural: a program puts it together from a fixed stock of plots and scenes, which recur across worlds "
+            "and whose built-in text is model-written."
+        )
     if writer == "import":
         return "From the user's own files. Their authors' terms apply."
     if mode == "prose":

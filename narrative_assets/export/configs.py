@@ -1,6 +1,6 @@
 """The manifest: every config, and what came of it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import polars as pl
 
@@ -19,14 +19,14 @@ def _chunks(store: TableStore, selection: Selection, progress: Progress) -> Iter
     for done, batch in enumerate(batches, 1):
         splits = store.read(SPLITS, WHOLE, "world_id", "split", where=pl.col("batch") == batch)
         attempts = judged_attempts(store, batch).join(splits, on="world_id", how="left", maintain_order="left")
-        rows = _manifest(store.read(generation.CONFIGS, batch), attempts)
+        rows = _manifest(store.read(generation.CONFIGS, batch), attempts, store.settings.splits.held_out)
         if selection.split is not None:
             rows = rows.filter(split=selection.split)
         yield Chunk(rows, attempts.join(rows, on="config_id", how="semi").filter("accepted").unique("world_id"))
         progress(done, len(batches))
 
 
-def _manifest(configs: pl.DataFrame, attempts: pl.DataFrame) -> pl.DataFrame:
+def _manifest(configs: pl.DataFrame, attempts: pl.DataFrame, held_out: Collection[str]) -> pl.DataFrame:
     last = pl.col("status").last()
     status = (
         pl.when(pl.col("accepted").any())
@@ -43,7 +43,8 @@ def _manifest(configs: pl.DataFrame, attempts: pl.DataFrame) -> pl.DataFrame:
         best_reward=pl.col("reward").max(),
         world_ids=pl.col("world_id").filter("accepted").unique(maintain_order=True),
     )
-    drawn = pl.Series([drawn_split(number) for number in configs["config_id"]], dtype=pl.String)
+    splits = map(drawn_split, configs["config_id"])
+    drawn = pl.Series(["train" if split in held_out else split for split in splits], dtype=pl.String)
     return configs.join(outcomes, on="config_id", how="left", maintain_order="left").with_columns(
         pl.col("split").fill_null(drawn),
         pl.col("status").fill_null("pending"),

@@ -1,4 +1,4 @@
--- The accepted worlds: size, variety, duplicates and splits
+-- The accepted worlds: size, topics, duplicates and splits
 SELECT figure, value::BIGINT AS count
 FROM corpus_metrics
 JOIN (

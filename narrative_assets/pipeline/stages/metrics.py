@@ -1,12 +1,15 @@
 """The quality and diversity figures of a batch, and of the whole corpus."""
 
 import math
+from collections.abc import Iterable
+from itertools import chain
 
 import duckdb
 import polars as pl
 
 from narrative_assets.generation.configs import config_space
 from narrative_assets.pipeline.stage import Stage, StageContext
+from narrative_assets.pipeline.stages.variety import variety_rows
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS, WHOLE
 from narrative_assets.store.schema.worlds import WORLDS
@@ -25,16 +28,18 @@ def _measure_corpus(context: StageContext) -> int:
     store = context.store
     with store.lock(f"metrics-{WHOLE}"), store.connect() as connection:
         connection.execute(f"SET VARIABLE possible_configs = '{config_space(store).size}'::DOUBLE")
-        return _keep(store, CORPUS_METRICS, WHOLE, _measure(connection, "corpus"))
+        return _keep(store, CORPUS_METRICS, WHOLE, _measure(connection, "corpus", variety_rows(store, connection)))
 
 
-def _measure(connection: duckdb.DuckDBPyConnection, scope: str) -> pl.DataFrame:
-    """Run the queries in sql/metrics, and those in its folder for this scope."""
+def _measure(
+    connection: duckdb.DuckDBPyConnection, scope: str, more: Iterable[tuple[str, float, str]] = ()
+) -> pl.DataFrame:
+    """Run the queries in sql/metrics, and those in its folder for this scope, and add `more` rows."""
+    asked = (*queries("metrics").values(), *queries(f"metrics/{scope}").values())
     rows = [
         # Rounded, because the order in which DuckDB's threads add changes the last digits.
         {"metric": metric, "value": float(f"{value:.12g}"), "method": method}
-        for query in (*queries("metrics").values(), *queries(f"metrics/{scope}").values())
-        for metric, value, method in connection.execute(query).fetchall()
+        for metric, value, method in chain(*(connection.execute(query).fetchall() for query in asked), more)
         if value is not None
     ]
     return CORPUS_METRICS.frame(rows).sort("metric")
@@ -65,7 +70,7 @@ BATCH_STAGE = Stage(
 
 CORPUS_STAGE = Stage(
     "corpus_metrics",
-    "The figures of `quality_metrics` for all batches together, with duplicates, splits and coverage.",
+    "The figures of `quality_metrics` for all batches together, with duplicates, variety, splits and coverage.",
     _measure_corpus,
     deps=("corpus_splits",),
     tables=(CORPUS_METRICS,),

@@ -7,7 +7,7 @@ import polars as pl
 
 from narrative_assets.duplicates.groups import THRESHOLD, Rows, group, similarities
 from narrative_assets.duplicates.minhash import BANDS
-from narrative_assets.duplicates.splits import families, settle
+from narrative_assets.duplicates.splits import families, holding_out, settle
 from narrative_assets.pipeline.stage import Stage, StageContext
 from narrative_assets.store.files import write_bytes
 from narrative_assets.store.schema.corpus import SIGNATURES, SPLITS, WHOLE
@@ -40,7 +40,7 @@ def _is_current(store: TableStore, _: str) -> bool:
 
 def _inputs(store: TableStore, batches: list[str]) -> str:
     sums = [store.checksum(table, batch) for batch in batches for table in (WORLDS, ORIGINS, SIGNATURES)]
-    return content_id(f"{GROUPING_VERSION} {THRESHOLD} {sums}".encode())
+    return content_id(f"{GROUPING_VERSION} {THRESHOLD} {sums} {store.settings.splits.held_out}".encode())
 
 
 def _is_recorded(store: TableStore, inputs: str) -> bool:
@@ -65,17 +65,21 @@ def _split(store: TableStore, batches: list[str]) -> pl.DataFrame:
         worlds = worlds.join(columns, on="row", how="left", maintain_order="left")
     worlds = worlds.with_columns(family=ids.gather(families(groupings, configs)))
 
-    earlier = store.read(SPLITS, WHOLE, "world_id", "split").unique("world_id").rename({"split": "earlier"})
+    # A file from before plots could be held out has only `split`.
+    stored = store.read(SPLITS, WHOLE, "world_id", "split", "drawn_split").unique("world_id")
+    earlier = stored.select("world_id", earlier=pl.coalesce("drawn_split", "split"))
     known = worlds.select("world_id", "family")
     for facts in (earlier, configs.group_by("world_id").agg(pl.col("config_id").min())):
         known = known.join(facts, on="world_id", how="left", maintain_order="left")
-    return judged.join(worlds.drop("row").with_columns(settle(known)), on="world_id", maintain_order="left")
+    rows = judged.join(worlds.drop("row").with_columns(drawn_split=settle(known)), on="world_id", maintain_order="left")
+    return rows.with_columns(split=holding_out(store.settings.splits.held_out)).drop("plot")
 
 
 def _judged(store: TableStore, batch: str) -> pl.DataFrame:
     """A split is for good, so a world gets none before it has the signatures that find its duplicates."""
     signed = store.read(SIGNATURES, batch, "world_id")["world_id"].to_list()
-    return store.read(WORLDS, batch, "batch", "world_id", where=~pl.col("playable") | pl.col("world_id").is_in(signed))
+    ready = ~pl.col("playable") | pl.col("world_id").is_in(signed)
+    return store.read(WORLDS, batch, "batch", "world_id", "plot", where=ready)
 
 
 def _configs(store: TableStore, batch: str) -> pl.DataFrame:
@@ -114,7 +118,16 @@ def _run(context: StageContext) -> int:
     grouped = split_corpus(context.store)
     sizes = context.store.read(SPLITS, WHOLE, "split")["split"].value_counts()
     context.metadata.update({f"{name} worlds": count for name, count in sizes.rows()})
+    if unknown := _plots_without_worlds(context.store):
+        context.note(f"[splits] holds out plots that no world has: {', '.join(map(repr, unknown))}")
     return grouped
+
+
+def _plots_without_worlds(store: TableStore) -> list[str]:
+    named = {plot for plots in store.settings.splits.held_out.values() for plot in plots}
+    for batch in store.parts(WORLDS) if named else ():
+        named.difference_update(store.read(WORLDS, batch, "plot")["plot"].unique())
+    return sorted(named)
 
 
 STAGE = Stage(

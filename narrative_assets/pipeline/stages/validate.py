@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import msgspec
 import polars as pl
 
+from narrative_assets.duplicates.causal_graph import causal_graph
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
 from narrative_assets.generation.configs import brief_of, stored_configs
@@ -136,7 +137,7 @@ def _judge_chunk(
             continue
         seen.add(name)
         verdict, survey = examine(reading, brief, rubric)
-        for table, row in _world_rows(generation, rubric, verdict, survey):
+        for table, row in _world_rows(generation, rubric, verdict, survey, _plot(reading)):
             rows[table].append(row | {"world_id": name})
         if survey is not None:
             world = survey.program.world
@@ -153,8 +154,15 @@ def _reading(generation: Row) -> Reading:
     return Reading.without_json(refusal(code, message))
 
 
+def _plot(reading: Reading) -> str | None:
+    """Only a draft names its plot. In any other file, a key of that name could hold anything."""
+    if reading.world is None or not reading.is_draft:
+        return None
+    return str(reading.world.extras.get(("world", ""), {}).get("plot", "")).strip() or None
+
+
 def _world_rows(
-    generation: Row, rubric: Rubric, verdict: Verdict, survey: Survey | None
+    generation: Row, rubric: Rubric, verdict: Verdict, survey: Survey | None, plot: str | None
 ) -> Iterator[tuple[Table, Row]]:
     row = {key: generation[key] for key in _CARRIED} | {name: verdict.scores[name] for name in SCORE_NAMES}
     row |= verdict.metrics
@@ -171,6 +179,8 @@ def _world_rows(
             "endings": len({scene_of(each.encounter) for each in survey.outcomes if each.kind == "ending"}),
             "exact": survey.complete,
             "mean_turns": len(survey.log.reactions) / survey.plays,
+            "plot": plot,
+            "causal_graph": causal_graph(world),
         }
         for own in rubric.scores:
             yield CUSTOM_SCORES, {"score": own.name, "value": verdict.scores[own.name], "weight": own.weight}

@@ -40,6 +40,7 @@ SPLITS = Table(
         Column("text_similarity", "DOUBLE", "From 0 to 1, to the world that names that group."),
         Column("structure_group", "VARCHAR", "The worlds with nearly its links and scripts. Null if it is unplayable."),
         Column("structure_similarity", "DOUBLE", "From 0 to 1, to the world that names that group."),
+        Column("drawn_split", "VARCHAR", "Its split when no plot is held out."),
     ),
 )
 

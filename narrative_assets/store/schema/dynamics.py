@@ -10,7 +10,7 @@ _CHOICE = (
 )
 _CELL = (
     Column("character", "VARCHAR", "Whose property it is."),
-    Column("property", "VARCHAR", "The property's id."),
+    Column("property", "VARCHAR", "The property's id. That of a draft's named fact begins with `fact:`."),
     Column("perceived", "VARCHAR", "For a belief, whom it is about; ids are joined by `/` at depth 2."),
 )
 
@@ -51,7 +51,7 @@ STEPS = Table(
 
 ARCS = Table(
     "arcs",
-    "One row per property that play changes.",
+    "One row per property that play changes. A draft's named facts have none.",
     (
         BATCH,
         WORLD_ID,

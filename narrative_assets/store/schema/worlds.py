@@ -33,6 +33,8 @@ WORLDS = Table(
         Column("choice_impact", "DOUBLE", "How far the average choice moves the odds of the outcomes, from 0 to 1."),
         Column("cohesion", "DOUBLE", "How much better its passages fit their places than shuffled ones, as a z-score."),
         Column("on_topic", "DOUBLE", "How far it is about the themes that were asked for, from 0 to 1."),
+        Column("plot", "VARCHAR", "The plot that its draft names, such as `rescue`. Null if it names none."),
+        Column("causal_graph", "VARCHAR", "A hash of its links, gates and effects, without text, ids or names."),
     ),
 )
 
@@ -82,7 +84,7 @@ DIAGNOSTICS = Table(
 
 ENCOUNTERS = Table(
     "encounters",
-    "One row per encounter of a playable world.",
+    "One row per encounter of a playable world. Each variant of a scene is one; `scene_of(encounter)` names the scene.",
     (
         BATCH,
         WORLD_ID,
@@ -100,7 +102,7 @@ ENCOUNTERS = Table(
 
 ENDINGS = Table(
     "endings",
-    "One row per way in which a world's plays stop.",
+    "One row per way in which a world's plays stop. Each variant of an ending has a row, as in `encounters`.",
     (
         BATCH,
         WORLD_ID,

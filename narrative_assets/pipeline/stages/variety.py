@@ -1,0 +1,53 @@
+"""The rows of `corpus_metrics` that say how far the accepted worlds repeat each other's words."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import duckdb
+
+from narrative_assets.evaluation.variety import DRAWS, PASSAGES, WORDS, measure, play_text
+from narrative_assets.parallel import in_chunks, silently
+from narrative_assets.reading import load
+from narrative_assets.store.lookup import documents_of
+from narrative_assets.store.table_store import TableStore
+
+# The worlds that the draws are made from. An id is a hash, so the least ones are a random sample that seldom changes.
+POOL = 2 * PASSAGES
+_POOLS = f"""
+SELECT suffix, world_id, min(batch)
+FROM (SELECT batch, world_id, unnest(['', ':' || writer || coalesce(' (' || model || ')', '')]) AS suffix FROM corpus)
+GROUP BY suffix, world_id
+QUALIFY row_number() OVER (PARTITION BY suffix ORDER BY world_id) <= {POOL}
+ORDER BY suffix, world_id
+"""
+
+
+def variety_rows(store: TableStore, connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, float, str]]:
+    """Yield metric, value and method, for all accepted worlds and then as `metric:writer` for those of each writer."""
+    pools, batches = defaultdict[str, list[str]](list), defaultdict[str, set[str]](set)
+    for suffix, world_id, batch in connection.execute(_POOLS).fetchall():
+        pools[suffix].append(world_id)
+        batches[batch].add(world_id)
+    documents = [each for batch, ids in batches.items() for each in documents_of(store, batch, list(ids)).items()]
+    plays = dict(chain.from_iterable(in_chunks(_plays, documents, store.settings.workers, silently)))
+    for suffix, ids in pools.items():
+        if found := measure([plays[world_id] for world_id in ids]):
+            how = (
+                f"Over {found.passages} passages of {WORDS} words, each from a random play of another accepted world; "
+                f"the mean of {DRAWS} draws."
+            )
+            shared = "The share of a passage's different runs of {} words that stand in another passage too."
+            yield f"gzip_ratio{suffix}", found.gzip_ratio, f"The size of the text over its size after gzip. {how}"
+            yield f"shared_4grams{suffix}", found.shared_4grams, f"{shared.format(4)} {how}"
+            yield f"shared_8grams{suffix}", found.shared_8grams, f"{shared.format(8)} {how}"
+        yield (
+            f"variety_passages{suffix}",
+            found.passages if found else 0,
+            f"The passages in a draw. With fewer than {PASSAGES}, the gzip ratio and shared n-grams are too low.",
+        )
+
+
+def _plays(documents: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [(name, play_text(load(document.encode()), random.Random(name))) for name, document in documents]

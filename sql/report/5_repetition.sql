@@ -1,0 +1,20 @@
+-- Worlds that are not duplicates can still share their words (lower is more varied)
+WITH measured AS (
+    SELECT
+        substr(metric, strpos(metric, ':') + 1) AS writer,
+        max(value) FILTER (starts_with(metric, 'variety_passages:'))::BIGINT AS passages,
+        max(value) FILTER (starts_with(metric, 'gzip_ratio:')) AS gzip,
+        max(value) FILTER (starts_with(metric, 'shared_4grams:')) AS four,
+        max(value) FILTER (starts_with(metric, 'shared_8grams:')) AS eight
+    FROM corpus_metrics
+    GROUP BY writer
+    HAVING passages IS NOT NULL
+)
+SELECT
+    writer || CASE WHEN passages < 60 THEN ' (too few to compare)' ELSE '' END AS writer,
+    passages, gzip AS "gzip ratio", four AS "shared 4-grams", eight AS "shared 8-grams"
+FROM (
+    SELECT false AS is_reference, * FROM measured
+    UNION ALL SELECT true, 'human fairy tales', 60, 2.75, 0.009, 0 WHERE EXISTS (FROM measured)
+)
+ORDER BY is_reference, passages DESC, writer;
