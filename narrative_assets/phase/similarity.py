@@ -9,7 +9,7 @@ import polars as pl
 from narrative_assets.errors import NarrativeError
 from narrative_assets.phase.encoding import CELL, describe, encode_one, superpose
 from narrative_assets.phase.vectors import Codes
-from narrative_assets.storyworld.model import World, world_id
+from narrative_assets.storyworld.model import FACT, World, world_id
 
 _THIRDS = ("opening", "middle", "close")
 
@@ -42,7 +42,8 @@ def explain_similarity(ours: pl.DataFrame, theirs: pl.DataFrame) -> str:
     thirds = _overlaps(ours.with_columns(third=third), theirs.with_columns(third=third), ["third"])
     alike = [f"{name} {thirds[(n,), (n,)]:.2f}" for n, name in enumerate(_THIRDS) if ((n,), (n,)) in thirds]
     reason = f"plays alike ({', '.join(alike)})" if alike else "plays alike"
-    moving = pl.col("property").is_not_null()
+    # Any two facts that turn true at the same time move alike, which explains nothing.
+    moving = ~pl.col("property").str.starts_with(FACT)
     cells = _overlaps(ours.filter(moving), theirs.filter(moving), CELL)
     if not cells:
         return reason

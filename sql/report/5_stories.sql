@@ -1,4 +1,4 @@
--- The plots and wiring of the accepted worlds
+-- The plots and wiring of the accepted worlds (one changed link makes another causal graph)
 SELECT
     substr(metric, strpos(metric, ':') + 1) AS writer,
     max(value) FILTER (starts_with(metric, 'unique_worlds:'))::BIGINT AS worlds,

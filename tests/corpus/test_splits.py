@@ -2,13 +2,16 @@ from collections import Counter
 from itertools import count
 from random import Random
 
+import polars as pl
 import pytest
 
 from narrative_assets.duplicates.splits import SHARES, drawn_split
+from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.schema.corpus import SPLITS, WHOLE
+from narrative_assets.store.table_store import SETTINGS_FILE, TableStore, write_settings
 from tests.corpus import edits
-from tests.stages import sign_batch
+from tests.stages import run, sign_batch
 
 
 def config_in(split):
@@ -70,3 +73,48 @@ def test_worlds_without_text_are_not_duplicates_by_text(bench, samples):
     world = bench.answer(None, (samples / "junk-no-text.json").read_text())
     assert bench.split("text_group") == {world: None}
     assert bench.split("structure_group") == {world: world}
+
+
+def hold_out(bench, **plots):
+    write_settings(bench.store.root / SETTINGS_FILE, {"splits": plots})
+    bench.store = TableStore.open(bench.store.root)
+
+
+def test_whole_plots_are_held_out_until_the_setting_is_removed(bench, drafts):
+    tests = (number for number in count() if drawn_split(number) == "test")
+    trains = (number for number in count() if drawn_split(number) == "train")
+    configs = (next(trains), next(trains), next(tests), next(tests), config_in("validation"))
+    plots = ("siege", "heist", "feud", "", "feud")
+    worlds = [bench.answer(n, draft | {"plot": plot}) for n, draft, plot in zip(configs, drafts, plots, strict=False)]
+    usual = bench.split()
+    hold_out(bench, test_plots=["siege"])
+    assert list(map(bench.split().get, worlds)) == ["test", "train", "train", "train", "validation"]
+    hold_out(bench, test_plots=["siege"], validation_plots=["heist"])
+    assert list(map(bench.split().get, worlds)) == ["test", "validation", "train", "train", "train"]
+    hold_out(bench)
+    assert bench.split() == usual
+
+
+def test_a_held_out_plot_takes_its_family_along(bench, drafts):
+    worlds = [
+        bench.answer(0, draft | {"plot": plot}) for draft, plot in zip(drafts, ("siege", "heist", ""), strict=False)
+    ]
+    hold_out(bench, test_plots=["siege"], validation_plots=["heist"])
+    assert bench.split() == dict.fromkeys(worlds, "test")
+
+
+def test_a_misspelt_or_twice_named_plot_is_pointed_out(bench, drafts):
+    bench.answer(0, drafts[0] | {"plot": "siege"})
+    hold_out(bench, test_plots=["siege", "hiest"])
+    run("corpus_splits", bench.store, note=(notes := []).append)
+    assert notes == ["[splits] holds out plots that no world has: 'hiest'"]
+    with pytest.raises(NarrativeError, match="'siege' is in both"):
+        hold_out(bench, test_plots=["siege"], validation_plots=["siege"])
+
+
+def test_splits_from_before_plots_could_be_held_out_are_kept(bench, drafts):
+    world = bench.answer(config_in("test"), drafts[0])
+    bench.split()
+    earlier = bench.store.read(SPLITS, WHOLE).drop("drawn_split").with_columns(split=pl.lit("train"))
+    earlier.write_parquet(bench.store.path(SPLITS, WHOLE))
+    assert bench.split() == {world: "train"}
