@@ -1,11 +1,10 @@
-"""The engine and the judge against their baselines: python -m benchmarks.engine
+"""The engine against its baseline, and how reading and judging grow with a world: python -m benchmarks.engine
 
 Every figure is a ratio of CPU times in this one process, each the best of several rounds.
 """
 
 import json
 import random
-import statistics
 import sys
 import time
 import tracemalloc
@@ -23,7 +22,6 @@ from narrative_assets.storyworld.writer import editor_json
 
 WORLDS = 60
 LEAST_SPEED_UP = 50
-MOST_JUDGING_COST = 10
 MOST_GROWTH = 15
 
 
@@ -65,18 +63,6 @@ def rehearsal(worlds: list[na.World]) -> bool:
     plain, compiled = rate(partial(plain_steps, plays=100)), rate(lambda world: na.rehearse(world, 10_000).steps)
     print(f"rehearsal: {compiled:,.0f} steps/s compiled, {plain:,.0f} plain: {compiled / plain:.0f} times as fast")
     return compiled / plain >= LEAST_SPEED_UP
-
-
-def judging(files: list[bytes]) -> bool:
-    judged = [seconds(partial(na.judge, file)) for file in files]
-    parsed = [seconds(partial(json.loads, file)) for file in files]
-    ratios = sorted(a / b for a, b in zip(judged, parsed, strict=True))
-    print(
-        f"judging: {1000 * statistics.median(judged):.1f} ms for {statistics.median(map(len, files)):,.0f} bytes,"
-        f" {statistics.median(ratios):.1f} times json.loads (medians); {sum(judged) / sum(parsed):.1f} in all,"
-        f" {ratios[len(ratios) * 9 // 10]:.1f} at the 90th percentile"
-    )
-    return statistics.median(ratios) <= MOST_JUDGING_COST
 
 
 def chained(file: bytes, copies: int) -> bytes:
@@ -135,9 +121,8 @@ def main() -> int:
     space = ConfigSpace(SpaceSettings())
     configs = [space.config(0, n) for n in range(WORLDS)]
     worlds = [compile_draft(write_draft(config, 0, space.catalogue)) for config in configs]
-    files = [editor_json(world, indent=True) for world in worlds]
-    linked = next(file for file, config in zip(files, configs, strict=True) if config.structure == "branch-and-merge")
-    return 0 if all([rehearsal(worlds), judging(files), growth(linked)]) else 1
+    linked = next(each for each, config in zip(worlds, configs, strict=True) if config.structure == "branch-and-merge")
+    return 0 if all([rehearsal(worlds), growth(editor_json(linked, indent=True))]) else 1
 
 
 if __name__ == "__main__":

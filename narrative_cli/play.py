@@ -66,11 +66,13 @@ def play(
 
 def _witness(game: "Game", ending: str) -> Iterable[str]:
     import narrative_assets as na
+    from narrative_assets.storyworld.model import scene_of
 
     titles = {encounter.id: encounter.title for encounter in game.world.encounters}
     endings = [outcome for outcome in na.explore(game.world).outcomes if outcome.kind == "ending"]
-    for outcome in endings:
-        if ending == outcome.encounter or ending.casefold() == titles[outcome.encounter].casefold():
+    for outcome in sorted(endings, key=lambda each: each.encounter != ending):
+        names = (outcome.encounter, scene_of(outcome.encounter))
+        if ending in names or ending.casefold() == titles[outcome.encounter].casefold():
             return outcome.witness
     found = ", ".join(outcome.encounter for outcome in endings) or "none"
     raise NarrativeError(f"No way to an ending {ending} was found. Those that were: {found}.")

@@ -1,10 +1,15 @@
 """Builds storyworld JSON for tests."""
 
+import functools
 import json
 import random
 from pathlib import Path
 
 import narrative_assets as na
+from narrative_assets.generation import procedural
+from narrative_assets.generation.catalogues import default_catalogue
+from narrative_assets.generation.configs import brief_of
+from narrative_assets.storyworld.drafts.schema import draft_json
 
 DATA = Path(__file__).parent / "data"
 CASES = sorted((DATA / "conformance").glob("*.json"))
@@ -13,6 +18,29 @@ META = {"creation_index": 0, "creation_time": 0.0, "modified_time": 0.0}
 
 def cistern():
     return json.loads((DATA / "samples" / "cistern.json").read_text())
+
+
+@functools.cache
+def accepted_draft(config, threshold=5.0):
+    """The text of a procedural draft that the judge accepts for this config, which not every seed's is."""
+    drafts = (draft_json(procedural.write_draft(config, seed, default_catalogue())) for seed in range(100))
+    return next(draft for draft in drafts if na.judge(draft, brief_of(config), na.Rubric(threshold=threshold)).accepted)
+
+
+def two_tellings():
+    """A draft with a fact, a trait, and an ending `home` that is told in two ways."""
+
+    def choice(text, to, *effects):
+        return {"text": text, "outcomes": [{"text": "So it goes.", "effects": list(effects), "next": to}]}
+
+    ways = [choice("Pay.", "home", "set paid", "ann.Calm +0.2"), choice("Run.", "home"), choice("Wait.", "lost")]
+    scenes = [
+        {"id": "gate", "title": "Gate", "text": "A toll is due.", "choices": ways},
+        {"id": "home", "title": "Home", "text": "{if paid}You sleep well.{else}You lie awake.{end}"},
+        {"id": "lost", "title": "Lost", "text": "Night falls."},
+    ]
+    draft = {"title": "Toll", "about": "", "cast": [{"id": "ann", "name": "Ann"}], "axes": ["Calm"], "acts": ["a"]}
+    return draft | {"scenes": [scene | {"act": "a"} for scene in scenes]}
 
 
 def load(document):

@@ -13,7 +13,7 @@ from narrative_assets.engine import vm
 from narrative_assets.engine.program import Program
 from narrative_assets.store.schema.dynamics import ARCS, STEPS, TRANSITIONS
 from narrative_assets.store.table import Table
-from narrative_assets.storyworld.model import Effect, SetProperty, World
+from narrative_assets.storyworld.model import Effect, SetProperty, World, is_fact
 from narrative_assets.storyworld.scripts import Cell, cell_key
 from narrative_assets.transitions.trace import Trace, trace
 
@@ -130,4 +130,6 @@ def _arcs(traced: Trace) -> _Columns:
     effects = program.machine.reactions[traced.reactions[traced.edge_of_row], vm.FIRST] + traced.effect_index
     changing = effects[traced.values[:, 0] != traced.values[:, 1]]
     slots = [slot for slot in np.unique(program.machine.effects[changing, 0]).tolist() if slot < len(program.cells)]
+    # A fact only jumps from false to true, and would outdo every trait as a rising arc.
+    slots = [slot for slot in slots if not is_fact(program.cells[slot][1])]
     return {**_cell_columns([program.cells[slot] for slot in slots]), "path": traced.arcs[slots].round(4).tolist()}

@@ -16,7 +16,7 @@ from narrative_assets.settings import Rubric
 from narrative_assets.store.lookup import document_of, find_world, is_world_id
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore, default_settings
-from narrative_assets.storyworld.model import World, world_id
+from narrative_assets.storyworld.model import World, is_fact, world_id
 from narrative_assets.storyworld.scripts import BOUND, Cell, plain_text
 from narrative_assets.storyworld.text_files import read_file
 from narrative_assets.transitions.trace import trace
@@ -36,7 +36,7 @@ def world_page(reading: Reading, brief: Brief, rubric: Rubric) -> str:
     paths = sorted(
         zip(survey.program.cells, traced.arcs.tolist(), strict=False), key=lambda each: min(each[1]) - max(each[1])
     )
-    moving = [(cell, path) for cell, path in paths if max(path) - min(path) > 1e-6]
+    moving = [(cell, path) for cell, path in paths if max(path) - min(path) > 1e-6 and not is_fact(cell[1])]
     reach = min(BOUND, max((abs(value) for _, path in moving for value in path), default=BOUND))
     arcs = [
         line(" ".join(_named(world, cell)), range(len(path)), path, "start to end", (-reach, reach))

@@ -1,14 +1,18 @@
+import json
 import random
 from collections import Counter
 
 import numpy as np
 import pytest
 
+import narrative_assets as na
 from narrative_assets.store.table_store import TableStore
+from tests import stories as s
 from tests.agent.conftest import Corridor, Scripted, says, settings
 from training.agent import evaluation, factory
 from training.agent.games.envs import load_envs
 from training.agent.games.interface import IMPOSSIBLE
+from training.agent.games.storyworlds import story_games
 from training.agent.memory import FEWEST_FOR_IVF, TextIndex
 from training.agent.train_loop import ReplayBuffer, TaskSampler
 from training.agent.turns import Episode, Turn, format_situation
@@ -90,6 +94,17 @@ def test_a_kind_that_is_lost_is_played_more(weighted, ratio):
     record(chooser, "storyworld", "easy", False)
     kinds = drawn(chooser, "kind")
     assert kinds["storyworld"] / kinds["cooking"] == pytest.approx(ratio, rel=0.12)
+
+
+def test_the_variants_of_an_ending_are_one_goal(home, tmp_path):
+    (tmp_path / "toll.json").write_text(json.dumps(s.two_tellings()))
+    na.Store.create(home, rubric=na.Rubric(threshold=0), progress=False).add(tmp_path / "toll.json")
+    games = [game for out in (False, True) for game in story_games(TableStore.open(home), out, 9)]
+    assert sorted(game.name.partition("/")[2] for game in games) == ["home", "lost"]
+    [game] = (game for game in games if game.name.endswith("home"))
+    for command, won in (("Pay.", True), ("Run.", True), ("Wait.", False)):
+        game.reset()
+        assert game.step(command).won == won
 
 
 def test_storyworlds_are_a_benchmark_that_the_oracle_always_wins(built):

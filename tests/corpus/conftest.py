@@ -3,12 +3,15 @@ import json
 import polars as pl
 import pytest
 
+from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.splits import split_corpus
+from narrative_assets.settings import SpaceSettings
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.table_store import TableStore
 from tests.corpus import edits
 from tests.stages import judge_batch, sign_batch
+from tests.stories import accepted_draft
 
 
 class Bench:
@@ -48,8 +51,9 @@ def bench(home):
 
 @pytest.fixture(scope="session")
 def drafts():
-    """The procedural answers to the first configs of a `bench`."""
-    return list(edits.drafts(6))
+    """Accepted procedural answers to the first configs of a `bench`."""
+    space = ConfigSpace(SpaceSettings())
+    return [json.loads(accepted_draft(space.config(0, number))) for number in range(6)]
 
 
 @pytest.fixture(scope="session")

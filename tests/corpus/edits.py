@@ -50,7 +50,7 @@ def renamed(draft, rng):
 def reworded(draft, rng, share):
     draft = copy.deepcopy(draft)
     for part in texts(draft):
-        part["text"] = " ".join(_word(rng) if rng.random() < share else word for word in part["text"].split())
+        part["text"] = _replaced(part["text"], rng, share)
     return draft
 
 
@@ -58,7 +58,7 @@ def rewritten(draft, rng, share):
     """That share of the passages get new text."""
     draft = copy.deepcopy(draft)
     for part in rng.sample(texts(draft), round(share * len(texts(draft)))):
-        part["text"] = " ".join(_word(rng) for _ in part["text"].split())
+        part["text"] = _replaced(part["text"], rng, 1)
     return draft
 
 
@@ -93,6 +93,15 @@ def pruned(draft, rng):
     scene = rng.choice([scene for scene in draft["scenes"] if len(scene.get("choices", [])) > 1])
     del scene["choices"][-1]
     return draft
+
+
+def _replaced(text, rng, share):
+    """That share of the words are replaced. Tags such as `{if …}` are mechanics, and stay."""
+
+    def other(found):
+        return _word(rng) if not found[0].startswith("{") and rng.random() < share else found[0]
+
+    return re.sub(r"\{[^{}]*\}|[^\s{}]+", other, text)
 
 
 def _word(rng):

@@ -4,38 +4,53 @@ import shutil
 import msgspec
 import pytest
 
-from narrative_assets.generation import procedural
+from narrative_assets.evaluation.rollouts import FIRST_HELD_OUT
 from narrative_assets.generation.configs import ConfigSpace
+from narrative_assets.generation.prompts import messages_for
 from narrative_assets.llm import client
 from narrative_assets.llm.backends import batch
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.pipeline.stages.generate import generate
 from narrative_assets.settings import SpaceSettings, WriterSettings, read_settings
 from narrative_assets.store.table_store import TableStore
-from narrative_assets.storyworld.drafts.schema import draft_json
 from tests.models.provider import Provider, says
+from tests.stories import accepted_draft
 
 SIZES = {"characters": 2, "encounters": 5, "spools": 2, "endings": 2, "axes": 2}
 SMALL = {f"{end}_{name}": size for name, size in SIZES.items() for end in ("min", "max")}
+SPACE = ConfigSpace(SpaceSettings(**SMALL))
+# Stories this small score close to the default threshold.
+THRESHOLD = 4.5
 
 
 @functools.cache
-def _good_draft():
-    space = ConfigSpace(SpaceSettings(**SMALL))
-    return draft_json(procedural.write_draft(space.config(0, 0), 0, space.catalogue))
+def _configs_by_request():
+    """The first hundred configs of the first two batches and of an evaluation, by the message that asks for each."""
+    configs = [SPACE.config(0, first + n) for first in (0, 1000, FIRST_HELD_OUT) for n in range(100)]
+    return {messages_for(each, mode)[-1]["content"].strip(): each for each in configs for mode in ("draft", "raw")}
+
+
+def config_asked(body):
+    """The last config that a request names. Any before it are examples."""
+    known = _configs_by_request()
+    return next(known[text] for each in reversed(body["messages"]) for text in known if text in each["content"])
 
 
 class Bench:
     """A store of the smallest configs, and a server that answers each with a draft that passes."""
 
     def __init__(self, home):
-        self.home, self.good = home, _good_draft()
-        self.server = Provider(lambda body, tries: says(self.good))
+        self.home = home
+        self.server = Provider(lambda body, tries: says(self.good(body)))
         self.configure()
 
-    def configure(self, more=""):
+    def good(self, body):
+        return accepted_draft(config_asked(body), THRESHOLD)
+
+    def configure(self, more="", threshold=THRESHOLD):
         sizes = "".join(f"{key} = {value}\n" for key, value in SMALL.items())
-        (self.home / "narrative.toml").write_text(f"workers = 1\n[configs]\n{sizes}{more}")
+        rubric = f"[rubric]\nthreshold = {threshold}\n"
+        (self.home / "narrative.toml").write_text(f"workers = 1\n{rubric}[configs]\n{sizes}{more}")
         self.store = TableStore(self.home, read_settings(self.home / "narrative.toml"))
 
     @property

@@ -17,8 +17,8 @@ def _figures(bench, writer, configs, rollouts):
 
 
 def test_figures_count_refusals_as_zeros_and_leave_out_failed_requests(bench):
-    answers = [says(bench.good), says(None, refusal="No."), fails(400), says("{", "length")]
-    bench.server.respond = lambda body, tries: answers[len(bench.server.bodies) - 1]
+    answers = [None, says(None, refusal="No."), fails(400), says("{", "length")]
+    bench.server.respond = lambda body, tries: answers[len(bench.server.bodies) - 1] or says(bench.good(body))
     found = _figures(bench, bench.writer(concurrency=1, prices={"m": {"input": 0, "output": 1000}}), 4, 1)
     values = {name: figure.value for name, figure in found.items()}
     assert values["accepted"] == values["valid_json"] == pytest.approx(1 / 3)
@@ -47,7 +47,7 @@ def test_wilsons_interval():
 
 
 def test_eval_compares_models_and_modes(bench, narrative):
-    bench.server.respond = lambda body, tries: says(bench.good if body["model"] == "m" else "No.")
+    bench.server.respond = lambda body, tries: says(bench.good(body) if body["model"] == "m" else "No.")
     found = narrative.json("eval", "-n", 2, "-r", 2, *bench.flags, "-m", "poor", "--mode", "draft", "--mode", "raw")
     accepted = {(row["model"], row["mode"]): row["value"] for row in found if row["metric"] == "accepted"}
     assert accepted == {("m", "draft"): 1, ("m", "raw"): 1, ("poor", "draft"): 0, ("poor", "raw"): 0}
@@ -57,7 +57,7 @@ def test_eval_compares_models_and_modes(bench, narrative):
 def test_run_takes_its_writer_from_the_settings_and_a_flag_changes_no_file(bench, narrative):
     bench.configure(f'[writer]\nname = "openai"\nmodel = "m"\nbase_url = "{bench.server.url}"\nrepairs = 0\n')
     settings = (bench.home / "narrative.toml").read_text()
-    bench.server.respond = lambda body, tries: says("No." if len(bench.server.bodies) == 1 else bench.good)
+    bench.server.respond = lambda body, tries: says("No." if len(bench.server.bodies) == 1 else bench.good(body))
     result = narrative("run", "--accepted", 2, "--model", "other", "--concurrency", 1)
     assert [body["model"] for body in bench.server.bodies] == ["other"] * 3
     assert "Configs given to models" in result.stdout
@@ -72,7 +72,9 @@ def test_the_definitions_load_without_a_model_library():
 
 def test_an_evaluation_does_not_depend_on_those_at_other_token_limits(bench):
     # The server's whole replies have 1,000 tokens.
-    bench.server.respond = lambda body, tries: says(bench.good) if body["max_tokens"] >= 1000 else says("{", "length")
+    bench.server.respond = lambda body, tries: (
+        says(bench.good(body)) if body["max_tokens"] >= 1000 else says("{", "length")
+    )
     low, high, low_again = (_figures(bench, bench.writer(max_tokens=limit), 2, 1) for limit in (500, 2000, 500))
     assert high["tokens_per_accepted"].value == 1700
     assert low["truncated"].value == 2 and low_again == low

@@ -61,7 +61,7 @@ def test_a_run_ended_midway_repeats_no_answered_request(bench, narrative, ending
         with bench.server.guard:
             if len(answered) < 12:
                 answered.append(body["seed"])
-                return says(bench.good)
+                return says(bench.good(body))
         stalled.release()
         return bench.server.hang()
 
@@ -77,7 +77,7 @@ def test_a_run_ended_midway_repeats_no_answered_request(bench, narrative, ending
         log.write(b'\n{"batch": "0000", "reply": "torn \xe2\x80')
 
     bench.server.bodies.clear()
-    bench.server.respond = lambda body, tries: says(bench.good)
+    bench.server.respond = lambda body, tries: says(bench.good(body))
     bench.generate(30)
     assert len(bench.server.bodies) == 18
     assert not set(answered) & {body["seed"] for body in bench.server.bodies}
@@ -131,7 +131,7 @@ def test_a_batch_in_which_every_request_fails_is_an_error(bench):
 
 
 def test_steady_throttling_uses_up_no_retry(bench):
-    bench.server.respond = lambda body, tries: fails(429) if tries < 6 else says(bench.good)
+    bench.server.respond = lambda body, tries: fails(429) if tries < 6 else says(bench.good(body))
     bench.generate(3, retries=0)
     assert bench.statuses() == {"ok": 3}
 
@@ -149,7 +149,7 @@ def test_retry_after_is_honoured(bench, header):
 
     def respond(body, tries):
         arrivals.append(time.monotonic())
-        return says(bench.good) if tries else fails(429, **header)
+        return says(bench.good(body)) if tries else fails(429, **header)
 
     bench.server.respond = respond
     bench.generate(1)
@@ -177,7 +177,11 @@ def test_requests_keep_to_the_rate_limit(bench):
 
 def test_raising_the_token_limit_redoes_only_what_was_cut_off(bench):
     def respond(body, tries):
-        return says(bench.good[:99], "length") if body["seed"] % 2 and body["max_tokens"] < 200 else says(bench.good)
+        return (
+            says(bench.good(body)[:99], "length")
+            if body["seed"] % 2 and body["max_tokens"] < 200
+            else says(bench.good(body))
+        )
 
     bench.server.respond = respond
     bench.generate(10, max_tokens=100)
@@ -213,7 +217,7 @@ def test_a_model_writes_only_the_configs_asked_for_beside_the_procedural_worlds(
     ],
 )
 def test_a_field_that_the_server_rejects_is_renamed_or_dropped(bench, field, complaint):
-    bench.server.respond = lambda body, tries: fails(400, complaint) if field in body else says(bench.good)
+    bench.server.respond = lambda body, tries: fails(400, complaint) if field in body else says(bench.good(body))
     bench.generate(6, concurrency=2)
     last = bench.server.bodies[-1]
     assert bench.statuses() == {"ok": 6} and len(bench.server.bodies) <= 8
@@ -246,7 +250,7 @@ def test_replies_under_way_at_a_stop_are_waited_for(bench):
         if place == 8:
             return fails(429, "You exceeded your quota", "insufficient_quota")
         time.sleep(1)  # Much longer than the grace at the end of a run.
-        return says(bench.good)
+        return says(bench.good(body))
 
     arrivals = []
     bench.server.respond = respond
@@ -276,6 +280,6 @@ def test_a_server_that_takes_requests_and_answers_none_stops_the_run(bench, monk
     with pytest.raises(FatalError, match="answered nothing"):
         bench.generate(4, concurrency=2, timeout=0.2)
     assert len(bench.server.bodies) <= 4
-    bench.server.respond = lambda body, tries: says(bench.good)
+    bench.server.respond = lambda body, tries: says(bench.good(body))
     bench.generate(4)
     assert bench.statuses() == {"ok": 4}

@@ -27,7 +27,9 @@ def test_a_named_key_is_sent_and_reaches_no_file_or_output(bench, narrative):
     def respond(body, tries):
         number = len(bench.server.bodies)
         return (
-            says(bench.good) if number == 1 else fails(400 if number == 2 else 401, f"Bad key {KEY}, or sk-ma****test")
+            says(bench.good(body))
+            if number == 1
+            else fails(400 if number == 2 else 401, f"Bad key {KEY}, or sk-ma****test")
         )
 
     bench.server.respond = respond

@@ -46,9 +46,13 @@ def test_the_schema_sent_is_strict():
     assert '"default"' not in json.dumps(schema)
 
 
+def _first_draft(bench):
+    return bench.good({"messages": messages_for(config_space(bench.store).config(0, 0))})
+
+
 def test_a_rejected_draft_goes_back_with_its_diagnostics(bench):
-    broken = bench.good.replace('"next":"', '"next":"no_', 1)
-    bench.server.respond = lambda body, tries: says(bench.good if len(body["messages"]) > 2 else broken)
+    broken = _first_draft(bench).replace('"next":"', '"next":"no_', 1)
+    bench.server.respond = lambda body, tries: says(bench.good(body) if len(body["messages"]) > 2 else broken)
     assert bench.generate(1) == 2
     first, second = bench.server.bodies
     assert first["response_format"]["json_schema"]["strict"]
@@ -69,7 +73,7 @@ def test_repairs_are_bounded_and_go_on_where_they_stopped(bench):
 
 
 def test_a_raw_file_is_judged_though_the_server_ignores_the_format(bench):
-    file = editor_json(load(bench.good.encode())).decode()
+    file = editor_json(load(_first_draft(bench).encode())).decode()
     bench.server.respond = lambda body, tries: says(f"<think>A {{plan}}.</think>\n```json\n{file}\n```")
     bench.generate(1, mode="raw")
     judge_batch(bench.store, "0000")
@@ -202,7 +206,7 @@ def test_an_injected_passage_reaches_the_prompt_with_its_source_recorded(bench, 
 
 def test_a_large_run_judges_its_drafts_in_other_processes(bench):
     bench.store = dataclasses.replace(bench.store, settings=msgspec.structs.replace(bench.store.settings, workers=2))
-    bench.server.respond = lambda body, tries: says(bench.good if len(body["messages"]) > 2 else "No.")
+    bench.server.respond = lambda body, tries: says(bench.good(body) if len(body["messages"]) > 2 else "No.")
     assert bench.generate(100) == 200
     assert "no-json" in bench.server.bodies[-1]["messages"][-1]["content"]
 

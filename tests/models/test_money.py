@@ -1,5 +1,6 @@
 """The cap on spending, the Batch API, estimates, and asking for a number of accepted worlds."""
 
+import statistics
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -109,7 +110,8 @@ def test_an_estimate_covers_only_what_is_missing_and_asks_nothing(bench):
     bench.generate(4, **PRICED)
     found = estimate(bench.store, bench.writer(**PRICED), 10)
     assert (found.configs, found.likely.requests, found.most.cost, len(bench.server.bodies)) == (6, 6, 12, 4)
-    assert found.likely.completion_tokens == pytest.approx(6 * len(bench.good) / 4, rel=0.3)
+    reply = statistics.mean(len(bench.good(body)) for body in bench.server.bodies)
+    assert found.likely.completion_tokens == pytest.approx(6 * reply / 4, rel=0.3)
     assert found.storage_bytes > 6 * 1000
     assert estimate(bench.store, bench.writer(mode="prose"), 2).likely.requests > 40
 
@@ -128,7 +130,7 @@ def _pursue(bench, goal, most=1000):
 
 def test_a_run_goes_on_until_enough_of_its_own_worlds_pass(bench):
     bench.generate(8, name="procedural")
-    bench.server.respond = lambda body, tries: says(bench.good if body["seed"] % 3 == 0 else "No.")
+    bench.server.respond = lambda body, tries: says(bench.good(body) if body["seed"] % 3 == 0 else "No.")
     _pursue(bench, 6)
     asked = len(bench.server.bodies)
     assert 6 <= sum(body["seed"] % 3 == 0 for body in bench.server.bodies) <= 10

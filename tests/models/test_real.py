@@ -9,6 +9,7 @@ from narrative_assets.evaluation.review import review
 from narrative_assets.llm.backends.local import fingerprint
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.llm.types import Request, turn
+from narrative_assets.settings import Rubric
 from tests.models.llama import MODEL, llama_server
 from tests.stages import judge_batch
 
@@ -17,6 +18,7 @@ LOCAL = {"name": "local", "model": MODEL, "base_url": ""}
 
 
 def _writes_an_accepted_world(bench, **writer):
+    bench.configure(threshold=Rubric().threshold)
     assert bench.generate(1, mode="prose", passage_tokens=160, repairs=4, **writer) == 1
     judge_batch(bench.store, "0000")
     assert bench.rows("SELECT status, error FROM generations") == [("ok", None)]

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import narrative_assets as na
+from narrative_assets.storyworld.model import scene_of
 from tests import stories as s
 
 
@@ -65,6 +66,13 @@ def test_play_replays_the_witness_of_a_named_ending(narrative, samples):
     assert "garden" in narrative("play", samples / "cistern.json", "--ending", "moon", status=2).stderr
 
 
+def test_play_finds_an_ending_of_which_only_a_later_variant_can_be_reached(narrative, tmp_path):
+    draft = s.two_tellings()
+    draft["scenes"][0]["choices"][0]["outcomes"][0]["next"] = "lost"
+    (tmp_path / "toll.json").write_text(json.dumps(draft))
+    assert "You lie awake." in narrative("play", tmp_path / "toll.json", "--ending", "home").stdout
+
+
 def test_story_text_cannot_drive_the_terminal(narrative, tmp_path):
     document = s.cistern()
     document["encounters"][0]["text_script"]["value"] = "\x1b[2J[bold red]Boo[/]"
@@ -73,9 +81,9 @@ def test_story_text_cannot_drive_the_terminal(narrative, tmp_path):
 
 
 def test_a_stored_world_is_rehearsed_explored_and_converted_by_its_id(built, tmp_path):
-    ((name, endings),) = built.rows("SELECT world_id, endings FROM worlds WHERE exact LIMIT 1")
+    ((name, endings),) = built.rows("SELECT world_id, endings FROM worlds WHERE exact AND accepted LIMIT 1")
     assert built.json("rehearse", name, "--plays", 50)[0]["plays"] == 50
-    assert len(built.json("explore", name[:8])[0]["outcomes"]) == endings
+    assert len({scene_of(each["encounter"]) for each in built.json("explore", name[:8])[0]["outcomes"]}) == endings
     built("convert", name, "-o", tmp_path / "out.json")
     assert na.judge((tmp_path / "out.json").read_bytes()).accepted
 

@@ -147,6 +147,13 @@ def test_transitions_have_real_destinations_odds_and_values(narrative, tmp_path)
     assert [path[0], path[8], path[16]] == pytest.approx([0, 0.25, 0.4], abs=0.03)
 
 
+def test_a_fact_has_transitions_but_no_arc(narrative, tmp_path):
+    (tmp_path / "toll.json").write_text(json.dumps(s.two_tellings()))
+    imported(narrative.home, tmp_path / "toll.json")
+    assert ("fact:paid",) in narrative.rows("SELECT property FROM transitions")
+    assert narrative.rows("SELECT property FROM arcs") == [("Calm",)]
+
+
 def test_stored_steps_and_witnesses_replay(built):
     store = TableStore.open(built.home)
     for (name,) in built.rows("SELECT world_id FROM worlds LIMIT 3"):

@@ -60,7 +60,7 @@ def test_the_report_has_its_funnel_and_links_to_pages_with_the_stored_rewards(co
     store = TableStore.open(copied.home)
     report = write_report(store)
     sections = {each.name: each.values for each in report.sections}
-    assert [count for _, count in sections["funnel"]] == [70] * 5
+    assert [count for _, count in sections["funnel"]] == [70] * 4 + [*copied.rows("SELECT count(*) FROM corpus")[0]]
     assert sections["scores"][-1][::2] == ("reward", 5.2)
     for name, *_, reward in (*sections["best"], *sections["worst"]):
         assert f'href="report/{name}.html"' in report.path.read_text()

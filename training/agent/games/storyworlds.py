@@ -12,6 +12,7 @@ from narrative_assets.parallel import silently
 from narrative_assets.reading import load
 from narrative_assets.store.schema.worlds import DOCUMENTS, ENDINGS
 from narrative_assets.store.table_store import TableStore
+from narrative_assets.storyworld.model import scene_of
 from narrative_assets.storyworld.scripts import plain_text
 from training.agent.games.interface import IMPOSSIBLE, View
 
@@ -23,12 +24,12 @@ _world = lru_cache(maxsize=1024)(load)
 
 
 class StoryGame:
-    """A storyworld as a game. The score is 1 at the named ending, where the witness leads, and 0 elsewhere."""
+    """A storyworld as a game. The score is 1 at any variant of the ending that the witness leads to, and else 0."""
 
     kind = "storyworld"
 
     def __init__(self, world_id: str, document: bytes, ending: str, chance: float, witness: tuple[str, ...]) -> None:
-        self.name, self.family, self.level = f"{world_id}/{ending}", world_id, LEVELS[chance < _LIKELY]
+        self.name, self.family, self.level = f"{world_id}/{scene_of(ending)}", world_id, LEVELS[chance < _LIKELY]
         self._document, self._ending, self._witness = document, ending, witness
 
     def reset(self) -> View:
@@ -61,7 +62,7 @@ class StoryGame:
             text if text and lowered.count(text.lower()) == 1 else f"{text} ({number})".strip()
             for number, text in enumerate(texts, 1)
         )
-        won = play.stopped == "ending" and play.encounter == self._ending
+        won = play.stopped == "ending" and scene_of(play.encounter or "") == scene_of(self._ending)
         scene = f"{play.title}\n{play.text}".strip()
         self._view = View(self._goal, scene, "", feedback, commands, float(won), play.stopped is not None, won)
         return self._view
@@ -76,7 +77,11 @@ def story_games(store: TableStore, held_out: bool, most_worlds: int) -> Iterator
         documents = {name: document.encode() for name, document in rows.iter_rows()}
         wanted = of_worlds(worlds) & (pl.col("kind") == "ending") & (pl.col("witness").list.len() > 0)
         endings = store.read(ENDINGS, batch, "world_id", "encounter", "probability", "witness", where=wanted)
-        for name, ending, probability, witness in endings.iter_rows():
+        # The variants of an ending are one goal, which the likeliest of them describes.
+        scene = pl.Series("scene", [scene_of(each) for each in endings["encounter"]], pl.String)
+        likeliest = pl.col("encounter", "witness").get(pl.col("probability").arg_max())
+        goals = endings.with_columns(scene).group_by("world_id", "scene", maintain_order=True)
+        for name, _, ending, witness, probability in goals.agg(likeliest, pl.sum("probability")).iter_rows():
             yield StoryGame(name, documents[name], ending, probability, tuple(witness))
         if most_worlds <= 0:
             return
