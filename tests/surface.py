@@ -27,7 +27,9 @@ def _members(label, value):
                 yield from _members(f"{label}.{name}", getattr(value, name) if callable(member) else None)
     if callable(value) and not (inspect.isclass(value) and issubclass(value, Exception)):
         for place, (name, parameter) in enumerate(inspect.signature(value).parameters.items()):
-            yield f"{label}({name}=)" if parameter.kind == parameter.KEYWORD_ONLY else f"{label}({place}: {name})"
+            # A caller can use neither the name nor the place of `**keywords`.
+            forms = {parameter.KEYWORD_ONLY: f"{name}=", parameter.VAR_KEYWORD: "**"}
+            yield f"{label}({forms.get(parameter.kind, f'{place}: {name}')})"
 
 
 def _commands(label, command):

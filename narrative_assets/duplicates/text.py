@@ -1,15 +1,25 @@
 """What a world says, as a set of short runs of words."""
 
+import re
 import zlib
 from collections.abc import Iterable
 
 import numpy as np
 
 from narrative_assets.duplicates.minhash import Features, splitmix64
-from narrative_assets.quality.language import words
+from narrative_assets.quality.language import FUNCTION_WORDS, words
+from narrative_assets.storyworld.model import World
 
-# Short, so that a copy with its characters renamed keeps most of its runs.
+# Short, so that a copy with some words changed keeps most of its runs.
 _RUN = 3
+
+
+def nameless_passages(world: World) -> list[str]:
+    """Give the passages with one word in place of every character's name, so that renaming hides no copy."""
+    names = {each.name.strip() for each in world.characters}
+    longest_first = sorted((name for name in names if name.lower() not in FUNCTION_WORDS), key=lambda name: -len(name))
+    pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, filter(None, longest_first))) or '(?!)'})\b")
+    return [pattern.sub("somebody", text) for text in world.passages()]
 
 
 def text_features(texts: Iterable[str]) -> Features:

@@ -130,6 +130,6 @@ def _arcs(traced: Trace) -> _Columns:
     effects = program.machine.reactions[traced.reactions[traced.edge_of_row], vm.FIRST] + traced.effect_index
     changing = effects[traced.values[:, 0] != traced.values[:, 1]]
     slots = [slot for slot in np.unique(program.machine.effects[changing, 0]).tolist() if slot < len(program.cells)]
-    # A fact only jumps from false to true, and would outdo every trait as a rising arc.
+    # A fact only turns true or false, and its steep path would crowd the traits and beliefs out of a search for arcs.
     slots = [slot for slot in slots if not is_fact(program.cells[slot][1])]
     return {**_cell_columns([program.cells[slot] for slot in slots]), "path": traced.arcs[slots].round(4).tolist()}

@@ -16,7 +16,7 @@ from narrative_assets.settings import Rubric
 from narrative_assets.store.lookup import document_of, find_world, is_world_id
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore, default_settings
-from narrative_assets.storyworld.model import World, is_fact, world_id
+from narrative_assets.storyworld.model import World, is_fact, scene_of, world_id
 from narrative_assets.storyworld.scripts import BOUND, Cell, plain_text
 from narrative_assets.storyworld.text_files import read_file
 from narrative_assets.transitions.trace import trace
@@ -52,6 +52,7 @@ def world_page(reading: Reading, brief: Brief, rubric: Rubric) -> str:
         verdict=verdict,
         most_reward=rubric.total,
         graph=picture,
+        scenes=len({scene_of(encounter.id) for encounter in world.encounters}),
         node_size=(graph.WIDTH, graph.HEIGHT),
         exact=survey.complete,
         plays=survey.plays,

@@ -6,7 +6,7 @@ import re
 
 from narrative_assets.duplicates.minhash import signature
 from narrative_assets.duplicates.structure import structure_features
-from narrative_assets.duplicates.text import text_features
+from narrative_assets.duplicates.text import nameless_passages, text_features
 from narrative_assets.generation import procedural
 from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.reading import load
@@ -22,7 +22,7 @@ def drafts(count, settings=None, seed=0):
 
 def signatures(draft):
     world = load(json.dumps(draft).encode())
-    return signature(text_features(world.passages())), signature(structure_features(world))
+    return signature(text_features(nameless_passages(world))), signature(structure_features(world))
 
 
 def choices(draft):

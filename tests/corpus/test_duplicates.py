@@ -71,6 +71,12 @@ def test_no_id_name_or_order_affects_structure(drafts):
         assert original == copy
 
 
+def test_no_name_affects_text(drafts):
+    for draft in drafts:
+        original, copy = (edits.signatures(each)[0] for each in (draft, edits.renamed(draft, Random(0))))
+        assert original.tolist() == copy.tolist()
+
+
 def test_a_nudge_that_was_compiled_to_a_blend_is_the_same_structure():
     def features(size):
         onward = {"text": "So.", "effects": [f"ann.Calm +{size}"] * 4, "next": "end"}

@@ -1,9 +1,12 @@
+import dataclasses
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from narrative_assets.duplicates.tokens import estimate_tokens
 from narrative_assets.reading import load
+from narrative_assets.settings import Rubric
 from tests.stages import run
 
 
@@ -46,6 +49,8 @@ def test_variety_is_counted_over_all_batches(built):
 
 
 def test_repeats_are_counted_and_measuring_again_changes_nothing(bench, drafts):
+    # Low enough for a story to pass as the answer to another config.
+    bench.store = dataclasses.replace(bench.store, settings=replace(bench.store.settings, rubric=Rubric(threshold=3.5)))
     retitled = drafts[0] | {"title": "Again"}
     for number, reply in enumerate((drafts[0], json.dumps(drafts[0], indent=1), retitled, "No.")):
         bench.answer(number, reply)

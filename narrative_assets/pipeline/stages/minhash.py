@@ -5,14 +5,14 @@ from typing import Any
 
 from narrative_assets.duplicates.minhash import Features, signature
 from narrative_assets.duplicates.structure import structure_features
-from narrative_assets.duplicates.text import text_features
+from narrative_assets.duplicates.text import nameless_passages, text_features
 from narrative_assets.duplicates.tokens import estimate_tokens
 from narrative_assets.pipeline.stage import PerWorld, Playable, per_world_stage
 from narrative_assets.store.incremental import Frames, IncrementalTables
 from narrative_assets.store.schema.corpus import SIGNATURES
 
 # Raise this when a row can change, so that stores never compare signatures of two kinds.
-SIGNATURES_VERSION = 1
+SIGNATURES_VERSION = 2
 
 
 def _rows(worlds: Sequence[Playable]) -> Frames:
@@ -26,7 +26,7 @@ def _row(playable: Playable) -> dict[str, Any]:
         "world_id": name,
         "tokens": estimate_tokens(document),
         "text_tokens": estimate_tokens("\n".join(texts)),
-        "text_minhash": _bands(text_features(texts)),
+        "text_minhash": _bands(text_features(nameless_passages(world))),
         "structure_minhash": _bands(structure_features(world)),
     }
 

@@ -51,7 +51,7 @@ STEPS = Table(
 
 ARCS = Table(
     "arcs",
-    "One row per property that play changes, apart from a draft's facts.",
+    "One row per property that play changes.",
     (
         BATCH,
         WORLD_ID,
