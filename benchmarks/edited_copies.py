@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from narrative_assets.storyworld.model import Effect, Encounter, Option, Reaction, SetProperty, World
+from narrative_assets.storyworld.model import FACT, Effect, Encounter, Option, Reaction, SetProperty, World, is_fact
 from narrative_assets.storyworld.scripts import (
     Cell,
     Event,
@@ -33,11 +33,11 @@ def edited_copy(world: World, donor: World, rng: Random) -> World:
 
 
 def renamed(world: World, rng: Random) -> World:
-    """Every id and name is replaced by a random one."""
+    """Every id and name is replaced by a random one. A fact keeps the prefix that makes it a fact."""
     names: dict[str, str] = {}
 
     def new(old: str) -> str:
-        return names.setdefault(old, f"x{rng.getrandbits(48):x}")
+        return names.setdefault(old, f"{FACT if is_fact(old) else ''}x{rng.getrandbits(48):x}")
 
     def cell(old: Cell) -> Cell:
         return tuple(map(new, old))

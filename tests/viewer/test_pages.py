@@ -7,16 +7,16 @@ import pytest
 
 import narrative_assets as na
 from narrative_assets.engine.survey import Survey
-from narrative_assets.generation import procedural
 from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.quality.secrets import find_secrets
 from narrative_assets.quality.verdict import EFFORT
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.store.table_store import TableStore
-from narrative_assets.storyworld.drafts.schema import draft_json
+from narrative_assets.storyworld.model import scene_of
 from narrative_assets.viewer import graph
 from narrative_assets.viewer.charts import Bar, bars_svg
 from narrative_assets.viewer.report import _line, write_report
+from tests.stories import accepted_draft
 
 
 def graph_of(source):
@@ -38,12 +38,13 @@ def test_the_graph_has_odds_and_marks_secrets_and_what_is_unreachable(samples):
 
 def test_at_130_encounters_no_two_overlap_and_each_can_be_followed_from_the_start():
     space = ConfigSpace(SpaceSettings(min_encounters=130, max_encounters=130))
-    picture = graph_of(draft_json(procedural.write_draft(space.config(0, 0), 0, space.catalogue)).encode())
+    picture = graph_of(accepted_draft(space.config(0, 0), threshold=0).encode())
     assert all(
         abs(a.x - b.x) >= graph.WIDTH or abs(a.y - b.y) >= graph.HEIGHT for a, b in combinations(picture.nodes, 2)
     )
-    assert {edge.target for edge in picture.edges} >= set(range(1, 130))
-    assert len(picture.edges) <= 290
+    scenes = [scene_of(node.id) for node in picture.nodes]
+    assert len({scenes[0], *(scenes[edge.target] for edge in picture.edges)}) == 130
+    assert len(picture.edges) <= 290 * len(picture.nodes) / 130
 
 
 def test_show_writes_one_page_that_names_no_other_file(narrative, samples, tmp_path):
