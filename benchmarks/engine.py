@@ -18,6 +18,7 @@ from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.generation.procedural import write_draft
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.compiler import compile_draft
+from narrative_assets.storyworld.model import SetProperty
 from narrative_assets.storyworld.writer import editor_json
 
 WORLDS = 60
@@ -80,13 +81,16 @@ def chained(file: bytes, copies: int) -> bytes:
 
     pointer = {"script_element_type": "Pointer", "pointer_type": "Bounded Number Pointer", "coefficient": 1}
     constant = {"script_element_type": "Pointer", "pointer_type": "Bounded Number Constant"}
+    loaded = na.load(file)
+    moved = {e.target.cell for reaction in loaded.reactions() for e in reaction.effects if isinstance(e, SetProperty)}
     reset = [
         {
             "effect_type": "Bounded Number Effect",
             "Set": {**pointer, "character": character, "keyring": keyring},
             "to": {**constant, "value": value},
         }
-        for (character, *keyring), value in na.load(file).initial.items()
+        for (character, *keyring), value in loaded.initial.items()
+        if (character, *keyring) in moved
     ]
     template, world["encounters"] = world["encounters"], []
     for copy in range(copies):

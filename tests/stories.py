@@ -34,10 +34,16 @@ def two_tellings():
         return {"text": text, "outcomes": [{"text": "So it goes.", "effects": list(effects), "next": to}]}
 
     ways = [choice("Pay.", "home", "set paid", "ann.Calm +0.2"), choice("Run.", "home"), choice("Wait.", "lost")]
+    paid, owing = "With the toll paid, you sleep well at home.", "You lie awake. The keeper knows where you live."
     scenes = [
-        {"id": "gate", "title": "Gate", "text": "A toll is due.", "choices": ways},
-        {"id": "home", "title": "Home", "text": "{if paid}You sleep well.{else}You lie awake.{end}"},
-        {"id": "lost", "title": "Lost", "text": "Night falls."},
+        {
+            "id": "gate",
+            "title": "Gate",
+            "text": "At the bridge a keeper holds out his hand for the toll.",
+            "choices": ways,
+        },
+        {"id": "home", "title": "Home", "text": f"{{if paid}}{paid}{{else}}{owing}{{end}}"},
+        {"id": "lost", "title": "Lost", "text": "Night falls on the road, and the keeper shuts the bridge."},
     ]
     draft = {"title": "Toll", "about": "", "cast": [{"id": "ann", "name": "Ann"}], "axes": ["Calm"], "acts": ["a"]}
     return draft | {"scenes": [scene | {"act": "a"} for scene in scenes]}

@@ -25,8 +25,8 @@ THRESHOLD = 4.5
 
 @functools.cache
 def _configs_by_request():
-    """The first hundred configs of the first two batches and of an evaluation, by the message that asks for each."""
-    configs = [SPACE.config(0, first + n) for first in (0, 1000, FIRST_HELD_OUT) for n in range(100)]
+    """The first hundred configs of the first four batches and of an evaluation, by the message that asks for each."""
+    configs = [SPACE.config(0, first + n) for first in (0, 1000, 2000, 3000, FIRST_HELD_OUT) for n in range(100)]
     return {messages_for(each, mode)[-1]["content"].strip(): each for each in configs for mode in ("draft", "raw")}
 
 

@@ -56,12 +56,10 @@ def same_weights(first, second):
 
 
 @pytest.fixture
-def text(tmp_path):
-    """A file of the grammar's own sentences."""
+def text(tmp_path, samples):
+    """A file of a sample story's plainest sentences."""
     import re
 
-    from tests.conftest import REPOSITORY
-
-    source = (REPOSITORY / "narrative_assets/generation/procedural/content/beats/suspect.toml").read_text()
-    (tmp_path / "text.txt").write_text("\n".join(re.findall(r"[A-Z][a-z ,]{20,}\.", source)) * 10)
+    source = (samples / "cistern.json").read_text()
+    (tmp_path / "text.txt").write_text("\n".join(re.findall(r"[A-Z][a-z ,]{20,}\.", source)) * 5)
     return tmp_path / "text.txt"
