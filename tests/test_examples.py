@@ -48,6 +48,7 @@ def test_the_command_uses_an_installed_writer_score_and_gate(narrative, plugin_p
     assert "ferry" in narrative("run", "--worlds", 2, status=2).stderr
     assert "SupersessionWarning" not in narrative("run", "--worlds", 2, env=plugin_path).stderr
     assert narrative.rows("SELECT DISTINCT writer, reply LIKE '%Ilse%' FROM generations") == [("ferry", True)]
+    assert narrative.rows("SELECT accepted FROM worlds") == [(True,)] * 2
     assert narrative.rows("SELECT score, round(value, 3), weight FROM custom_scores") == [("dialogue", 0.143, 0.5)] * 2
 
 

@@ -1,3 +1,4 @@
+import json
 import math
 import shutil
 from random import Random
@@ -19,6 +20,7 @@ from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.worlds import ENCOUNTERS
 from narrative_assets.store.table_store import TableStore
+from tests import stories as s
 from tests.stages import encode_batch, judge_batch, trace_batch
 
 
@@ -211,9 +213,12 @@ def test_the_macros_work_in_a_plain_client(built, tmp_path, example):
 
 
 @pytest.mark.real
-def test_meaning_finds_a_story_that_shares_no_word_with_the_query(copied, samples):
-    add(copied, samples / "cistern.json")
-    text, lines = "thirsty townsfolk apportioning drinkable liquids", []
+def test_meaning_finds_a_story_that_shares_no_word_with_the_query(copied, tmp_path):
+    # On a subject that no procedural plot comes near.
+    about = "A dentist drills a rotten molar, fills the cavity, and tells you to floss your gums."
+    (tmp_path / "molar.json").write_text(json.dumps(s.two_tellings() | {"title": "The Dentist", "about": about}))
+    add(copied, tmp_path / "molar.json")
+    text, lines = "toothache needing oral surgery", []
     hit = na.search(text=text, k=1, progress=lines.append)[0]
     assert (hit.batch, list(hit.scores)) == ("imported", ["meaning"])
     assert "by meaning" in lines[0]
