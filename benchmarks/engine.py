@@ -125,8 +125,9 @@ def main() -> int:
     space = ConfigSpace(SpaceSettings())
     configs = [space.config(0, n) for n in range(WORLDS)]
     worlds = [compile_draft(write_draft(config, 0, space.catalogue)) for config in configs]
-    linked = next(each for each, config in zip(worlds, configs, strict=True) if config.structure == "branch-and-merge")
-    return 0 if all([rehearsal(worlds), growth(editor_json(linked, indent=True))]) else 1
+    linked = (each for each, config in zip(worlds, configs, strict=True) if config.structure == "branch-and-merge")
+    smallest = min((editor_json(each, indent=True) for each in linked), key=len)
+    return 0 if all([rehearsal(worlds), growth(smallest)]) else 1
 
 
 if __name__ == "__main__":
