@@ -169,7 +169,7 @@ def test_worlds_bought_before_the_cap_can_be_searched(bench, narrative):
     bench.configure("[writer.prices]\nm = {input = 0, output = 1000}\n")
     stopped = narrative("run", "--worlds", 5, "--max-cost", 3, "--max-tokens", 2000, *bench.flags, status=2)
     assert "cap of 3" in stopped.stderr
-    assert len(narrative.json("search", "--arc", "rise")) == 1
+    assert len(narrative.json("search", "--arc", "rise")) == len(bench.server.bodies) == 2
 
 
 def test_a_dry_run_refuses_a_seed_that_the_run_would_refuse(bench, narrative):
