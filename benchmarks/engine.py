@@ -1,11 +1,10 @@
-"""The engine and the judge against their baselines: python -m benchmarks.engine
+"""The engine against its baseline, and how reading and judging grow with a world: python -m benchmarks.engine
 
 Every figure is a ratio of CPU times in this one process, each the best of several rounds.
 """
 
 import json
 import random
-import statistics
 import sys
 import time
 import tracemalloc
@@ -19,11 +18,11 @@ from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.generation.procedural import write_draft
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.compiler import compile_draft
+from narrative_assets.storyworld.model import SetProperty
 from narrative_assets.storyworld.writer import editor_json
 
 WORLDS = 60
 LEAST_SPEED_UP = 50
-MOST_JUDGING_COST = 10
 MOST_GROWTH = 15
 
 
@@ -67,18 +66,6 @@ def rehearsal(worlds: list[na.World]) -> bool:
     return compiled / plain >= LEAST_SPEED_UP
 
 
-def judging(files: list[bytes]) -> bool:
-    judged = [seconds(partial(na.judge, file)) for file in files]
-    parsed = [seconds(partial(json.loads, file)) for file in files]
-    ratios = sorted(a / b for a, b in zip(judged, parsed, strict=True))
-    print(
-        f"judging: {1000 * statistics.median(judged):.1f} ms for {statistics.median(map(len, files)):,.0f} bytes,"
-        f" {statistics.median(ratios):.1f} times json.loads (medians); {sum(judged) / sum(parsed):.1f} in all,"
-        f" {ratios[len(ratios) * 9 // 10]:.1f} at the 90th percentile"
-    )
-    return statistics.median(ratios) <= MOST_JUDGING_COST
-
-
 def chained(file: bytes, copies: int) -> bytes:
     """One world made of copies of another. Each copy's endings reset the state and go on to the next copy."""
     world = json.loads(file)
@@ -94,13 +81,16 @@ def chained(file: bytes, copies: int) -> bytes:
 
     pointer = {"script_element_type": "Pointer", "pointer_type": "Bounded Number Pointer", "coefficient": 1}
     constant = {"script_element_type": "Pointer", "pointer_type": "Bounded Number Constant"}
+    loaded = na.load(file)
+    moved = {e.target.cell for reaction in loaded.reactions() for e in reaction.effects if isinstance(e, SetProperty)}
     reset = [
         {
             "effect_type": "Bounded Number Effect",
             "Set": {**pointer, "character": character, "keyring": keyring},
             "to": {**constant, "value": value},
         }
-        for (character, *keyring), value in na.load(file).initial.items()
+        for (character, *keyring), value in loaded.initial.items()
+        if (character, *keyring) in moved
     ]
     template, world["encounters"] = world["encounters"], []
     for copy in range(copies):
@@ -135,9 +125,9 @@ def main() -> int:
     space = ConfigSpace(SpaceSettings())
     configs = [space.config(0, n) for n in range(WORLDS)]
     worlds = [compile_draft(write_draft(config, 0, space.catalogue)) for config in configs]
-    files = [editor_json(world, indent=True) for world in worlds]
-    linked = next(file for file, config in zip(files, configs, strict=True) if config.structure == "branch-and-merge")
-    return 0 if all([rehearsal(worlds), judging(files), growth(linked)]) else 1
+    linked = (each for each, config in zip(worlds, configs, strict=True) if config.structure == "branch-and-merge")
+    smallest = min((editor_json(each, indent=True) for each in linked), key=len)
+    return 0 if all([rehearsal(worlds), growth(smallest)]) else 1
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import re
 
 from narrative_assets.duplicates.minhash import signature
 from narrative_assets.duplicates.structure import structure_features
-from narrative_assets.duplicates.text import text_features
+from narrative_assets.duplicates.text import nameless_passages, text_features
 from narrative_assets.generation import procedural
 from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.reading import load
@@ -22,7 +22,7 @@ def drafts(count, settings=None, seed=0):
 
 def signatures(draft):
     world = load(json.dumps(draft).encode())
-    return signature(text_features(world.passages())), signature(structure_features(world))
+    return signature(text_features(nameless_passages(world))), signature(structure_features(world))
 
 
 def choices(draft):
@@ -50,7 +50,7 @@ def renamed(draft, rng):
 def reworded(draft, rng, share):
     draft = copy.deepcopy(draft)
     for part in texts(draft):
-        part["text"] = " ".join(_word(rng) if rng.random() < share else word for word in part["text"].split())
+        part["text"] = _replaced(part["text"], rng, share)
     return draft
 
 
@@ -58,7 +58,7 @@ def rewritten(draft, rng, share):
     """That share of the passages get new text."""
     draft = copy.deepcopy(draft)
     for part in rng.sample(texts(draft), round(share * len(texts(draft)))):
-        part["text"] = " ".join(_word(rng) for _ in part["text"].split())
+        part["text"] = _replaced(part["text"], rng, 1)
     return draft
 
 
@@ -93,6 +93,15 @@ def pruned(draft, rng):
     scene = rng.choice([scene for scene in draft["scenes"] if len(scene.get("choices", [])) > 1])
     del scene["choices"][-1]
     return draft
+
+
+def _replaced(text, rng, share):
+    """That share of the words are replaced. Tags such as `{if …}` are mechanics, and stay."""
+
+    def other(found):
+        return _word(rng) if not found[0].startswith("{") and rng.random() < share else found[0]
+
+    return re.sub(r"\{[^{}]*\}|[^\s{}]+", other, text)
 
 
 def _word(rng):
