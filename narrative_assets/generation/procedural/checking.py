@@ -11,7 +11,7 @@ from narrative_assets.storyworld.drafts.schema import NAME
 
 SETTING_SLOTS = ("home", "council", "far", "event", "stock", "works", "treasure")
 _SLOTS = frozenset({*SETTING_SLOTS, "setting", "myrole", "at", "elsewhere"})
-_FORMS = (None, "he", "him", "his", "himself")
+_FORMS = (None, "he", "him", "his", "hers", "himself")
 _KEYWORDS = frozenset({"not", "and", "or", "seen", "active", "chose", PLAYER})
 _NEEDED: tuple[Stage, ...] = ("opening", "turn", "climax")
 _STAGES: dict[str, tuple[Stage, ...]] = {

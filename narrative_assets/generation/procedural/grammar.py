@@ -38,8 +38,8 @@ def filled(template: str, value: Callable[[str, str | None], str]) -> str:
 
 
 def sentence_case(text: str) -> str:
-    """Capitalize the first letter of each sentence, and leave single spaces."""
-    text = re.sub(r" {2,}", " ", text).strip()
+    """Capitalize the first letter of each sentence, and drop doubled spaces and stops."""
+    text = re.sub(r"(?<=[?!])[,.](?=”)|(?<=[.?!]”)\.", "", re.sub(r" {2,}", " ", text)).strip()
     return _SENTENCE_START.sub(lambda match: match[0][:-1] + match[0][-1].upper(), ". " + text)[2:]
 
 

@@ -8,8 +8,8 @@ from narrative_assets.generation.procedural.plan import Person
 from narrative_assets.generation.procedural.templates import Pack
 
 _PRONOUNS = {
-    "she": {"he": "she", "him": "her", "his": "her", "himself": "herself"},
-    "he": {"he": "he", "him": "him", "his": "his", "himself": "himself"},
+    "she": {"he": "she", "him": "her", "his": "her", "hers": "hers", "himself": "herself"},
+    "he": {"he": "he", "him": "him", "his": "his", "hers": "his", "himself": "himself"},
 }
 
 
