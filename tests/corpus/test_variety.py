@@ -34,7 +34,7 @@ def story(effect="ann.Calm +0.2", gate="ann.Calm > 0.1", onward="hall"):
         "acts": ["one"],
         "scenes": [
             scene("gate", choice("Knock.", "hall", effect), choice("Shout.", onward, "ann.Bold +0.2")),
-            scene("hall", choice("Climb.", "roof", =gate), choice("Leave.", "road")),
+            scene("hall", choice("Climb.", "roof", gate=gate), choice("Leave.", "road")),
             scene("roof"),
             scene("road"),
         ],
