@@ -19,7 +19,8 @@ class PassageBrief(Struct, frozen=True):
 def synopsis(plan: Plan) -> str:
     """Say what holds throughout the story, and nothing that depends on a choice."""
     config = plan.config
-    people = ", ".join(f"{each.name} ({each.pronoun}, the {each.role})" for each in plan.people if each.id)
+    wants = {each: f", who wants {each.wants}" if each.wants else "" for each in plan.people if each.id}
+    people = ", ".join(f"{each.name} ({each.pronoun}, the {each.role}{wish})" for each, wish in wants.items())
     return (
         f"A story of {' and '.join(config.themes)}, in the second person and the present tense. "
         f"Its tone is {config.tone}. {plan.nodes[0].tellings[-1].text} Cast: {people}."

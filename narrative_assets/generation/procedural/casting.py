@@ -41,7 +41,8 @@ def gather(config: Config, setting: Setting, plot: Pack, rng: Random) -> tuple[P
     spare = [role for role in shared().spare_roles if role not in setting.roles]
     jobs = [*rng.sample(setting.roles[1:], len(setting.roles) - 1), *rng.sample(spare, len(spare))]
     pronouns, initials, people = rng.sample(("she", "he"), 2), "", []
-    for n, (part, job) in enumerate(zip(parts, jobs, strict=False)):
+    for n, (part, local) in enumerate(zip(parts, jobs, strict=False)):
+        job = part.job or local
         # The two who share the most scenes get different pronouns.
         pronoun = pronouns[n] if n < 2 else rng.choice(pronouns)
         if n < config.characters - 1:

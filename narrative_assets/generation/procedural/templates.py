@@ -84,6 +84,7 @@ class Role(_Entry, frozen=True):
 
     wants: str = ""
     away: bool = False
+    job: str = ""
 
 
 class Pack(_Entry, frozen=True):
