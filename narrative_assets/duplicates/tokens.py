@@ -1,7 +1,7 @@
 """An estimate of the tokens that a byte-pair tokenizer makes of a text, which needs no vocabulary.
 
 A token is up to eight letters, up to two punctuation marks, one digit, one line break, or one character beyond ASCII.
-Spaces are free, since such tokenizers join a space to the word after it.
+Spaces are free, since such tokenizers join a space to the word after it. It then takes the place of one letter.
 """
 
 import string
@@ -39,5 +39,6 @@ def _count(text: NDArray[np.uint8]) -> int:
         kind = _KINDS[byte]
         begins = (kind != last) | (room == 0)
         tokens += begins & (kind != _FREE)
-        last, room = kind, (_PER_TOKEN[kind] if begins else room) - 1
+        joined = (kind == _LETTER) & (last == _FREE) & (tokens > 1)
+        last, room = kind, (_PER_TOKEN[kind] - joined if begins else room) - 1
     return tokens

@@ -12,7 +12,16 @@ from tests.stages import run
 
 @pytest.mark.parametrize(
     ("text", "tokens"),
-    [("", 0), ("a well", 2), ("extraordinary", 2), ('{"a":10}', 6), ("one\ntwo", 3), ("井戸", 2), ("café", 2)],
+    [
+        ("", 0),
+        ("a well", 2),
+        ("extraordinary", 2),
+        ('{"a":10}', 6),
+        ("one\ntwo", 3),
+        ("井戸", 2),
+        ("café", 2),
+        ("a keepsake", 3),
+    ],
 )
 def test_the_token_estimate_follows_its_rule(text, tokens):
     assert estimate_tokens(text) == tokens

@@ -1,11 +1,14 @@
+import dataclasses
 import json
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from narrative_assets.duplicates.causal_graph import causal_graph
 from narrative_assets.evaluation.variety import WORDS, measure, play_text, shared_ngrams
 from narrative_assets.phase.similarity import explain_similarity, probe
+from narrative_assets.settings import Rubric
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.storyworld.model import is_fact
 from narrative_assets.transitions.rows import dynamics
@@ -106,6 +109,8 @@ def test_a_store_without_the_columns_is_measured(bench, drafts):
 
 
 def test_each_writer_is_reported_beside_the_human_reference(bench, drafts):
+    # Low enough for a story to pass as the answer to another config.
+    bench.store = dataclasses.replace(bench.store, settings=replace(bench.store.settings, rubric=Rubric(threshold=3.5)))
     for number, plot in enumerate(("feud", "feud", "heist")):
         bench.answer(number, drafts[number] | {"plot": plot})
     bench.answer(3, drafts[0] | {"plot": "", "title": "Again"}, writer="openai", model="org/a:b")
