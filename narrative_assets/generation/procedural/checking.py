@@ -58,9 +58,7 @@ class _Checker:
                 yield f"{name!r} cannot be a name; use letters, digits and underscores, and no keyword"
         for names in ([beat.id for beat in pack.scenes], [ending.id for ending in pack.endings]):
             yield from (f"the id {name!r} is used twice" for name, count in Counter(names).items() if count > 1)
-        for name in sorted(
-            (self.roles & self.values) | ((self.roles | self.values) & {*_SLOTS, "virtue", "end"})
-        ):
+        for name in sorted((self.roles & self.values) | ((self.roles | self.values) & {*_SLOTS, "virtue", "end"})):
             yield f"{{{name}}} has two meanings; rename the role, prop or premise"
         if any(premise.keys() != pack.premises[0].keys() for premise in pack.premises):
             yield "every premise must have the same keys"
