@@ -14,6 +14,7 @@ from narrative_assets.generation.procedural.checking import faults_of
 from narrative_assets.generation.procedural.grammar import drawn, filled, sentence_case
 from narrative_assets.generation.procedural.library import built_in_packs, shortfalls
 from narrative_assets.generation.procedural.templates import read_pack
+from narrative_assets.generation.procedural.voice import Thread, Voice
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.schema import draft_json
 
@@ -123,6 +124,13 @@ def test_what_the_writer_cannot_honour_is_a_warning(tmp_path, caplog):
         for name, line in zip(("ein Dorf", "Schuld", "Kalt_Warm"), caplog.messages, strict=True)
     ] == [True] * 3
     assert "guilt" not in caplog.text
+
+
+def test_a_place_takes_its_own_preposition():
+    values = {"far": "the coast", "home": "the station", "setting": "a walled city on an island"}
+    voice = Voice(Thread(read_pack(FERRY), "", {}, values, random.Random(0)), ["here", "there"], random.Random(0))
+    said = voice.say("In {far}, in {home} and in {setting}.", set())
+    assert said == "On the coast, at the station and in a walled city on an island."
 
 
 def test_the_grammar_nests_and_never_parses_a_value():

@@ -11,6 +11,9 @@ INNERMOST = re.compile(r"\[([^\[\]]*)\]")
 # After a quoted question or cry a new sentence begins, unless what follows says who spoke.
 _SPEAKS = r"(?:\S+ ){0,3}(?:says|asks|cries|calls|shouts|whispers|demands|adds|say|ask)\b"
 _SENTENCE_START = re.compile(rf"[.?!](?:\s+|(?<=\.)”\s+|”\s+(?!{_SPEAKS}))“?[a-z]")
+_AFTER_THE_HEAD = re.compile(
+    r",| (?:in|on|at|of|to|under|after|before|across|between|during|with|for|that|off|beside|crossing|stranded|kept) "
+)
 _SMALL_WORDS = frozenset(["a", "an", "and", "as", "at", "by", "for", "from", "in", "of", "on", "the", "to", "with"])
 
 
@@ -35,6 +38,11 @@ def filled(template: str, value: Callable[[str, str | None], str]) -> str:
         return (f"{article[0]}n " if article and text.startswith(tuple("aeio")) else article) + text
 
     return SLOT.sub(fill, template)
+
+
+def head_noun(phrase: str) -> str:
+    """Give the noun that an English phrase is about: "camp" for "a mining camp on an asteroid"."""
+    return ["", *_AFTER_THE_HEAD.split(phrase.casefold())[0].split()][-1]
 
 
 def sentence_case(text: str) -> str:

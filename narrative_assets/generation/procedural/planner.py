@@ -1,6 +1,5 @@
 """Plans a story for a config: a plot, crossed with the side scenes that its themes choose."""
 
-import re
 from collections.abc import Sequence
 from random import Random
 
@@ -10,7 +9,7 @@ from narrative_assets.generation.configs import LIMITS, Config, feasible
 from narrative_assets.generation.procedural.casting import choose_plot, gather, traits_of
 from narrative_assets.generation.procedural.checking import SETTING_SLOTS
 from narrative_assets.generation.procedural.endings import ending_nodes, goal_of
-from narrative_assets.generation.procedural.grammar import drawn, filled
+from narrative_assets.generation.procedural.grammar import drawn, filled, head_noun
 from narrative_assets.generation.procedural.layout import Layout
 from narrative_assets.generation.procedural.library import Library, library
 from narrative_assets.generation.procedural.plan import Cell, Node, Person, Plan
@@ -30,7 +29,8 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     people, traits = gather(config, setting, pack, rng), traits_of(config.axes, catalogue)
     values = {key: getattr(setting, key) for key in SETTING_SLOTS}
     values |= {"setting": setting.name, "myrole": setting.roles[0]}
-    if is_subject := _names_the_plot(setting.name, pack.plot):
+    # "A jewel heist in Antwerp" is an event and not a place: nobody is its steward.
+    if is_subject := head_noun(setting.name) == pack.plot:
         values["setting"] = shared().plain_setting
     places = [filled(drawn(place, rng), lambda slot, _: values[slot]) for place in pack.places] or setting.places
     plot = Thread(pack, "", dict(zip(pack.roles, people, strict=False)), values, rng)
@@ -63,12 +63,6 @@ def _check(config: Config) -> None:
         raise NarrativeError(f"there is no structure {config.structure!r}; choose from {', '.join(STRUCTURES)}")
     if len(config.themes) != 2:
         raise NarrativeError(f"the procedural writer needs 2 themes, not {len(config.themes)}")
-
-
-def _names_the_plot(setting: str, plot: str) -> bool:
-    """Say whether a setting is an event and not a place, as "a jewel heist in Antwerp" is. Nobody is its steward."""
-    head = re.split(r" (?:in|on|at|of|to|under|after|before|across|between|during|with|for) |,", setting.casefold())[0]
-    return head.split()[-1:] == [plot]
 
 
 def _divide_into_acts(layers: list[list[Node]], endings: list[Node], acts: int) -> None:

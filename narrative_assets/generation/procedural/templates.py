@@ -138,6 +138,7 @@ class Shared(_Entry, frozen=True):
     verdicts: Phrases
     self_titles: Phrases
     self_verdicts: Phrases
+    prepositions: dict[str, Phrases]
     poles: dict[str, tuple[str, str]]
     names: dict[str, Phrases]
     moods: dict[str, Phrases]

@@ -1,12 +1,14 @@
 """Fills a pack's templates with one story's setting, people and props."""
 
+import re
 from collections.abc import Mapping, Sequence
 from random import Random
 
-from narrative_assets.generation.procedural.grammar import drawn, filled, sentence_case, title_case
+from narrative_assets.generation.procedural.grammar import drawn, filled, head_noun, sentence_case, title_case
 from narrative_assets.generation.procedural.plan import Person
-from narrative_assets.generation.procedural.templates import Pack
+from narrative_assets.generation.procedural.templates import Pack, shared
 
+_IN_A_PLACE = re.compile(r"\b[Ii]n(?= \{(far|home|setting)\})")
 _PRONOUNS = {
     "she": {"he": "she", "him": "her", "his": "her", "hers": "hers", "himself": "herself"},
     "he": {"he": "he", "him": "him", "his": "his", "hers": "his", "himself": "himself"},
@@ -48,7 +50,11 @@ class Voice:
             person = self.thread.roles[slot]
             return _PRONOUNS[person.pronoun][form] if form else introduced(person, met)
 
-        return filled(template, value)
+        def located(found: re.Match[str]) -> str:
+            noun = head_noun(self.values[found[1]])
+            return next((word for word, nouns in shared().prepositions.items() if noun in nouns), "in")
+
+        return filled(_IN_A_PLACE.sub(located, template), value)
 
 
 def introduced(person: Person, met: set[Person]) -> str:
