@@ -12,8 +12,9 @@ from narrative_assets.generation.catalogues import default_catalogue
 from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.generation.procedural.checking import faults_of
 from narrative_assets.generation.procedural.grammar import drawn, filled, sentence_case
-from narrative_assets.generation.procedural.library import built_in_packs, shortfalls
+from narrative_assets.generation.procedural.library import Library, built_in_packs, shortfalls
 from narrative_assets.generation.procedural.templates import read_pack
+from narrative_assets.generation.procedural.trial import trial_drafts
 from narrative_assets.generation.procedural.voice import Thread, Voice
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.storyworld.drafts.schema import draft_json
@@ -59,6 +60,12 @@ def test_our_packs_have_no_faults_and_serve_our_catalogue():
         ('adds = ["poled"]', 'adds = ["poled"]\neffects = ["pilot likes you"]', "is not an effect"),
         ('adds = ["poled"]', 'adds = ["poled"]\nif = "caulked"', "`if` and `otherwise` go together"),
         ("seams hold.", "seams hold", "a full stop is missing"),
+        ('stage = "climax"', 'stage = "climax"\nneeds = ["caulked"]', "'climax' cannot have `needs`"),
+        ('stage = "turn"', 'stage = "turn"\nneeds = [""]', "`needs` is empty"),
+        ('stage = "turn"', 'stage = "payoff"', "a fact that a setup adds"),
+        ("are raw for", "are {virtue} for", "{virtue} means nothing here"),
+        ('adds = ["poled"]', 'adds = ["poled"]\nhelps = true\necho = "So {virtue}."', "{virtue} means nothing"),
+        ("poled = ", "seen = ", "'seen' cannot be a name"),
         ('id = "floe"', 'id = "landing"', "used twice"),
         ("of {setting}", "here", "must use {setting}"),
     ],
@@ -111,8 +118,9 @@ def test_a_settings_words_choose_the_plot(setting, plot):
 def test_a_setting_that_is_an_event_is_not_taken_for_a_place():
     space = ConfigSpace(SpaceSettings())
     draft = procedural.write_draft(replace(space.config(0, 0), setting="a jewel heist in Antwerp"), 0, space.catalogue)
-    assert draft.scenes[0].text.startswith("This is the story of a jewel heist in Antwerp. ")
-    assert draft.scenes[0].text.count("Antwerp") == 1
+    assert draft.plot == "heist"
+    assert "a small and close community" in draft.scenes[0].text
+    assert "a jewel heist" not in draft.scenes[0].text
 
 
 def test_what_the_writer_cannot_honour_is_a_warning(tmp_path, caplog):
@@ -124,6 +132,17 @@ def test_what_the_writer_cannot_honour_is_a_warning(tmp_path, caplog):
         for name, line in zip(("ein Dorf", "Schuld", "Kalt_Warm"), caplog.messages, strict=True)
     ] == [True] * 3
     assert "guilt" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["title", "about", "wild"])
+def test_a_scene_may_have_any_id_and_a_theme_any_case(tmp_path, name):
+    pack = read_pack(
+        edited(tmp_path, ('id = "loading"', f'id = "{name}"'), ("helps = [", 'themes = ["Hope"]\nhelps = ['))
+    )
+    (_, draft), *_ = trial_drafts(pack, Library.of(built_in_packs()), 1, 0)
+    world = na.load(draft)
+    assert (pack.themes, world.title[:8]) == (("hope",), "The Last")
+    assert {each.kind for each in na.rehearse(world, plays=200, seed=0).outcomes} == {"ending"}
 
 
 def test_a_place_takes_its_own_preposition():

@@ -218,7 +218,7 @@ def test_a_draft_depends_on_the_seed_and_not_on_the_process():
     for hash_seed in ("1", "2"):
         environment = os.environ | {"PYTHONHASHSEED": hash_seed, "PYTHONUTF8": "1"}
         output = subprocess.check_output([sys.executable, "-c", code], env=environment)
-        assert (procedural.VERSION, blake2b(output, digest_size=8).hexdigest()) == (2, "DIGEST")
+        assert (procedural.VERSION, blake2b(output, digest_size=8).hexdigest()) == (2, "de932c4e7a7e7010")
     assert write(SPACE.config(0, 0), seed=1) != write(SPACE.config(0, 0), seed=0)
 
 

@@ -43,7 +43,8 @@ class _Checker:
         for beat in pack.scenes:
             yield from (f"scene {beat.id}: {fault}" for fault in self._scene(beat))
         for ending in pack.endings:
-            faults = [*self._text(ending.title), *self._text(ending.text, recalls=True, virtue=bool(ending.condition))]
+            virtue = _is_opinion(ending.condition)
+            faults = [*self._text(ending.title), *self._text(ending.text, recalls=True, virtue=virtue)]
             yield from (f"ending {ending.id}: {fault}" for fault in (*faults, *self._condition(ending.condition)))
         for fact, echo in pack.echoes.items():
             yield from (f"echoes: {fault}" for fault in (*self._facts([fact]), *self._text(echo)))
@@ -54,7 +55,7 @@ class _Checker:
             yield "a file holds a `plot` or a `subplot`, not both"
         ids = [*(beat.id for beat in pack.scenes), *(ending.id for ending in pack.endings)]
         for name in filter(None, (pack.subplot, *pack.facts, *pack.roles, *ids)):
-            if not re.fullmatch(NAME, name) or (name in _KEYWORDS and name not in ids):
+            if not re.fullmatch(NAME, name) or (name in _KEYWORDS and name in (*pack.facts, *pack.roles)):
                 yield f"{name!r} cannot be a name; use letters, digits and underscores, and no keyword"
         for names in ([beat.id for beat in pack.scenes], [ending.id for ending in pack.endings]):
             yield from (f"the id {name!r} is used twice" for name, count in Counter(names).items() if count > 1)
@@ -68,14 +69,14 @@ class _Checker:
             yield from self._text(text, known=_SLOTS - {"at", "elsewhere"})
         yield from (f"`helps` and `hurts`: {fault}" for fault in self._facts([*pack.helps, *pack.hurts]))
         deeds = [deed for beat in pack.scenes for deed in beat.choices]
-        added = {fact for deed in deeds for fact in (*deed.adds, *deed.otherwise_adds)}
+        added = {fact for deed in deeds for fact in deed.facts}
         yield from (f"no choice adds the fact {fact!r}" for fact in pack.facts if fact not in added)
 
     def _plot(self) -> Iterator[str]:
         pack = self.pack
         yield from (f"a plot needs `{key}`" for key in ("title", "about", "roles", "helps") if not getattr(pack, key))
-        for stage in _NEEDED:
-            if all(beat.needs for beat in pack.stage(stage)):
+        for stage in _STAGES["plot"]:
+            if (stage in _NEEDED or pack.stage(stage)) and all(beat.needs for beat in pack.stage(stage)):
                 yield f"a plot needs a scene of the stage {stage!r} that has no `needs`"
         if sorted((ending.won, ending.condition) for ending in pack.endings[:2]) != [(False, ""), (True, "")]:
             yield "the first two endings must be a win and a loss, without an `if`"
@@ -98,13 +99,23 @@ class _Checker:
         if sum(not deed.requirements for deed in beat.choices) < 2:
             yield "it needs two choices without `needs`"
         yield from self._people(beat.present)
-        for need in beat.needs:
-            yield from self._condition(need)
+        yield from self._needs(beat)
+        if sum(deed.helps for deed in beat.choices) > 1:
+            yield "only one choice may have `helps`"
         for text in (beat.title, beat.errand):
             yield from self._text(text)
         yield from self._text(beat.text, recalls=True)
         for number, deed in enumerate(beat.choices, 1):
             yield from (f"choice {number}: {fault}" for fault in self._choice(beat, deed))
+
+    def _needs(self, beat: Beat) -> Iterator[str]:
+        for need in beat.needs:
+            yield from self._condition(need) if need else ["an entry of `needs` is empty"]
+        if beat.needs and beat.stage not in ("early", "turn", "late", "payoff"):
+            yield f"a scene of the stage {beat.stage!r} cannot have `needs`"
+        set_up = {fact for setup in self.pack.stage("setup") for deed in setup.choices for fact in deed.facts}
+        if beat.stage == "payoff" and not set_up.intersection(beat.needs):
+            yield "a payoff `needs` a fact that a setup adds"
 
     def _choice(self, beat: Beat, deed: Deed) -> Iterator[str]:
         for sign in (*deed.shows, *(deed.seems or ())):
@@ -117,10 +128,10 @@ class _Checker:
         conditions = [each for each in (deed.condition, *deed.requirements) if each]
         for condition in conditions:
             yield from self._condition(condition)
-        virtue = any((parsed := clause(each)) and parsed.kind == "value" for each in conditions)
-        yield from self._facts([*deed.adds, *deed.otherwise_adds])
-        for text, recalls in ((deed.do, False), (deed.echo, False), (deed.then, True), (deed.otherwise, True)):
-            yield from self._text(text, recalls=recalls, virtue=virtue)
+        yield from self._facts(deed.facts)
+        yield from self._text(deed.echo)
+        for text, recalls in ((deed.do, False), (deed.then, True), (deed.otherwise, True)):
+            yield from self._text(text, recalls=recalls, virtue=any(map(_is_opinion, conditions)))
         for source in deed.effects:
             parsed = clause(source)
             if parsed is None or parsed.kind == "fact":
@@ -160,6 +171,11 @@ class _Checker:
             yield f"a full stop is missing after {text[-40:]!r}"
         if stray := re.search(r"[\[\]|{}]", SLOT.sub("", RECALL.sub(r"\2", _without_groups(text)))):
             yield f"a {stray[0]!r} has no partner in {text[:50]!r}…"
+
+
+def _is_opinion(condition: str) -> bool:
+    parsed = clause(condition)
+    return parsed is not None and parsed.kind == "value"
 
 
 def _ends_a_sentence(template: str) -> bool:

@@ -30,7 +30,7 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     values = {key: getattr(setting, key) for key in SETTING_SLOTS}
     values |= {"setting": setting.name, "myrole": setting.roles[0]}
     # "A jewel heist in Antwerp" is an event and not a place: nobody is its steward.
-    if is_subject := head_noun(setting.name) == pack.plot:
+    if head_noun(setting.name) == pack.plot:
         values["setting"] = shared().plain_setting
     places = [filled(drawn(place, rng), lambda slot, _: values[slot]) for place in pack.places] or setting.places
     plot = Thread(pack, "", dict(zip(pack.roles, people, strict=False)), values, rng)
@@ -44,9 +44,6 @@ def plan_story(config: Config, seed: int, catalogue: Catalogue, packs: Library |
     _drop_idle_effects([*layout.layers, endings])
     voice = Voice(plot, places, rng)
     _name_bystanders(nodes, people, voice, rng)
-    if is_subject:
-        lead = voice.say(shared().subject, set(), x=setting.name)
-        nodes[0].tellings = [each._replace(text=f"{lead} {each.text}") for each in nodes[0].tellings]
     about = f"{voice.say(drawn(pack.about, rng), set(people))} A procedural story of {' and '.join(config.themes)}."
     return Plan(config, pack.plot, voice.title(drawn(pack.title, rng)), about, people, traits, nodes, goal)
 

@@ -41,7 +41,7 @@ class Sides:
         """Yield the setups of the next subplots."""
         packs, self.subplots = self.subplots[:count], self.subplots[count:]
         threads = [self._thread(pack, pack.subplot, tuple(pack.roles)) for pack in packs]
-        return chain.from_iterable(((beat, each) for beat in each.pack.stage("setup")[:2]) for each in threads)
+        return chain.from_iterable(((beat, each) for beat in each.pack.stage("setup")) for each in threads)
 
     def take(self, beat: Beat, thread: Thread) -> None:
         """Note that a scene is in the story."""

@@ -61,7 +61,8 @@ class Stager:
         # Side scenes' facts that count toward the goal, and the sentences that recall side scenes.
         self.favours: list[Test] = []
         self.echoes: dict[Test, tuple[Voice, str]] = {}
-        self._ids: Counter[str] = Counter()
+        # These mean something else among a plan's texts, or as a draft's `next`.
+        self._ids = Counter(["title", "about", "wild"])
 
     def new_id(self, name: str) -> str:
         """Give an id that no other scene has."""

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.catalogues import Conduct, Phrase
@@ -52,7 +53,12 @@ class Deed(_Entry, frozen=True):
     @property
     def requirements(self) -> tuple[str, ...]:
         """The conditions without which it is not offered."""
-        return (self.needs,) if isinstance(self.needs, str) else self.needs
+        return tuple(filter(None, (self.needs,) if isinstance(self.needs, str) else self.needs))
+
+    @property
+    def facts(self) -> tuple[str, ...]:
+        """The facts that it can add, whichever way it goes."""
+        return (*self.adds, *self.otherwise_adds)
 
 
 class Beat(_Entry, frozen=True):
@@ -127,7 +133,6 @@ class Shared(_Entry, frozen=True):
     """The words that every plot shares."""
 
     spare_roles: Phrases
-    subject: str
     plain_setting: str
     walks: Phrases
     lone_walks: Phrases
@@ -176,7 +181,7 @@ def pack_files(path: Path) -> Iterator[Path]:
 def read_pack(path: Path) -> Pack:
     """Read one pack. Raises NarrativeError if the file does not have a pack's shape."""
     try:
-        return msgspec.convert(tomllib.loads(decode_text(path.read_bytes())), Pack)
+        pack = msgspec.convert(tomllib.loads(decode_text(path.read_bytes())), Pack)
     except OSError as error:
         raise NarrativeError(f"cannot read the pack {path}: {error.strerror}") from None
     except StoryworldError as error:
@@ -185,3 +190,5 @@ def read_pack(path: Path) -> Pack:
         raise NarrativeError(f"the pack {path} is not valid TOML: {error}") from None
     except msgspec.ValidationError as error:
         raise NarrativeError(f"the pack {path} has a wrong entry: {error}") from None
+    scenes = tuple(replace(beat, themes=tuple(map(str.casefold, beat.themes))) for beat in pack.scenes)
+    return replace(pack, scenes=scenes, themes=tuple(map(str.casefold, pack.themes)))
