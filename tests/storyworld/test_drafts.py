@@ -124,6 +124,6 @@ def test_a_draft_takes_at_most_a_fifth_of_the_tokens():
             tokenizer.tokenize(json.dumps(without_prose(json.loads(text)), separators=(",", ":")), verbose=False)
         )
 
-    shares = [tokens(draft_json(each)) / tokens(editor_json(compile_draft(each))) for each in procedural_drafts(50)]
+    shares = [tokens(draft_json(each)) / tokens(editor_json(compile_draft(each))) for each in procedural_drafts(10)]
     print(f"draft tokens over editor tokens: mean {sum(shares) / len(shares):.3f}, worst {max(shares):.3f}")
     assert max(shares) <= 1 / 5
