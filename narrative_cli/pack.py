@@ -1,15 +1,12 @@
 """`narrative pack`: check and read plots and scene packs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from narrative_assets.errors import NarrativeError
 from narrative_cli.terminal import say
-
-if TYPE_CHECKING:
-    from narrative_assets.generation.configs import Config
 
 app = typer.Typer()
 _pack = typer.Typer(help="Check and read plots and scene packs for the procedural writer.")
@@ -41,8 +38,10 @@ def play(
     """Print random plays, each of another world written with this pack."""
     import narrative_assets as na
     from narrative_assets.evaluation.transcripts import sample_transcripts
+    from narrative_assets.generation.procedural.library import sound_pack
+    from narrative_assets.generation.procedural.trial import trial_drafts
 
-    for config, draft in _trials(path, count, seed):
+    for config, draft in trial_drafts(sound_pack(path), count, seed):
         world = na.load(draft)
         say(f"# {world.title} ({config.setting}; {', '.join(config.themes)})")
         for line in (*sample_transcripts(world, 1, seed, 10**6)[0].text.splitlines(), ""):
@@ -53,24 +52,14 @@ def _faults(file: Path) -> list[str]:
     from narrative_assets.generation.configs import brief_of
     from narrative_assets.generation.procedural.checking import faults_of
     from narrative_assets.generation.procedural.templates import read_pack
+    from narrative_assets.generation.procedural.trial import trial_drafts
     from narrative_assets.quality.verdict import judge
 
     try:
-        if faults := faults_of(read_pack(file)):
-            return faults
+        pack = read_pack(file)
     except NarrativeError as error:
         return [str(error)]
-    verdicts = (judge(draft, brief_of(config)) for config, draft in _trials(file, _TRIALS, 0))
-    return [f"a world written with it is rejected: {each.rejection}" for each in verdicts if not each.accepted]
-
-
-def _trials(file: Path, count: int, seed: int) -> "list[tuple[Config, str]]":
-    from narrative_assets.generation.procedural.checking import faults_of
-    from narrative_assets.generation.procedural.library import Library, built_in_packs
-    from narrative_assets.generation.procedural.templates import read_pack
-    from narrative_assets.generation.procedural.trial import trial_drafts
-
-    pack = read_pack(file)
     if faults := faults_of(pack):
-        raise NarrativeError(f"the pack {file} has faults, which `narrative pack check` lists. First: {faults[0]}")
-    return list(trial_drafts(pack, Library.of(built_in_packs()), count, seed))
+        return faults
+    verdicts = (judge(draft, brief_of(config)) for config, draft in trial_drafts(pack, _TRIALS, 0))
+    return [f"a world written with it is rejected: {each.rejection}" for each in verdicts if not each.accepted]

@@ -1,6 +1,7 @@
 """Seeded random plays of a world, written out for a model to read within a limit on their length."""
 
 import random
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from narrative_assets.engine.game import Game
@@ -25,6 +26,15 @@ class Transcript(NamedTuple):
 
     text: str
     shortened: bool
+
+
+class Turn(NamedTuple):
+    """What the player read in one turn."""
+
+    scene: str
+    options: tuple[str, ...]
+    chosen: str
+    outcome: str
 
 
 def sample_transcripts(world: World, plays: int, seed: int, limit: int) -> list[Transcript]:
@@ -52,13 +62,22 @@ def clipped(line: str, width: int) -> str:
     return line if len(line) <= width else f"{line[: width - 4]} […]"
 
 
-def _turns(world: World, chance: random.Random) -> list[list[str]]:
-    game, turns = Game(world), list[list[str]]()
-    while not game.stopped and len(turns) < MAX_TURNS:
+def random_turns(game: Game, chance: random.Random) -> Iterator[Turn]:
+    """Play on at random until the game stops, or for MAX_TURNS."""
+    for _ in range(MAX_TURNS):
+        if game.stopped:
+            return
         labels = {option: game.option_text(option) for option in game.open_options}
         scene, chosen = game.text, chance.choice(list(labels))
-        outcome = game.choose(chosen).text
-        turns.append(_lines(SCENE=scene, OPTIONS=" / ".join(labels.values()), CHOSEN=labels[chosen], OUTCOME=outcome))
+        yield Turn(scene, tuple(labels.values()), labels[chosen], game.choose(chosen).text)
+
+
+def _turns(world: World, chance: random.Random) -> list[list[str]]:
+    game = Game(world)
+    turns = [
+        _lines(SCENE=turn.scene, OPTIONS=" / ".join(turn.options), CHOSEN=turn.chosen, OUTCOME=turn.outcome)
+        for turn in random_turns(game, chance)
+    ]
     return [*turns, [*_lines(SCENE=game.text), _STOPS[game.stopped]]]
 
 

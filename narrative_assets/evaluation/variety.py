@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from narrative_assets.engine.game import Game
-from narrative_assets.evaluation.transcripts import MAX_TURNS
+from narrative_assets.evaluation.transcripts import random_turns
 from narrative_assets.storyworld.model import World
 
 PASSAGES = 60
@@ -32,12 +32,8 @@ class Variety(NamedTuple):
 
 def play_text(world: World, chance: random.Random) -> str:
     """Play a world once at random, and give what the player read: each scene, the chosen option and its reaction."""
-    game, parts = Game(world), list[str]()
-    for _ in range(MAX_TURNS):
-        if game.stopped:
-            break
-        option = chance.choice(game.open_options)
-        parts += [game.text, game.option_text(option), game.choose(option).text]
+    game = Game(world)
+    parts = [text for turn in random_turns(game, chance) for text in (turn.scene, turn.chosen, turn.outcome)]
     return "\n".join([*parts, game.text])
 
 

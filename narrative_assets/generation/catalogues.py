@@ -12,9 +12,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.storyworld.diagnostics import StoryworldError
 from narrative_assets.storyworld.drafts.schema import NAME
-from narrative_assets.storyworld.text_files import decode_text
+from narrative_assets.storyworld.text_files import read_toml
 
 STRUCTURES = ("branch-and-merge", "hub", "storylets", "parallel-threads")
 
@@ -91,16 +90,7 @@ def default_catalogue() -> Catalogue:
 
 def load_catalogue(path: Path) -> Catalogue:
     """Load a user's catalogue. A list that the file does not give is the built-in one."""
-    try:
-        given = msgspec.convert(tomllib.loads(decode_text(path.read_bytes())), _File)
-    except OSError as error:
-        raise NarrativeError(f"cannot read the catalogue {path}: {error.strerror}") from None
-    except StoryworldError as error:
-        raise NarrativeError(f"the catalogue {path} is not valid TOML: {error.diagnostics[0].message}") from None
-    except tomllib.TOMLDecodeError as error:
-        raise NarrativeError(f"the catalogue {path} is not valid TOML: {error}") from None
-    except msgspec.ValidationError as error:
-        raise NarrativeError(f"the catalogue {path} has a wrong entry: {error}") from None
+    given = read_toml(path, _File, "catalogue")
     packs = tuple(str((path.parent / Path(each).expanduser()).resolve()) for each in given.packs)
     catalogue = msgspec.structs.replace(_merge(given, default_catalogue()), packs=packs)
     fault = "gives none of " + ", ".join(_File.__struct_fields__) if given == _File() else _fault(catalogue)

@@ -3,10 +3,16 @@
 import codecs
 import json
 import re
+import tomllib
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.storyworld.diagnostics import refusal
+from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
+
+T = TypeVar("T")
 
 MAX_BYTES = 128 * 2**20
 
@@ -34,6 +40,20 @@ def decode_text(data: bytes) -> str:
         return unless_binary(codecs.getincrementaldecoder(found["encoding"] or utf)().decode(data, final=False))
     except UnicodeError:
         raise refusal("not-text", "the file is binary, or is not UTF-8, UTF-16 or Windows-1252 text") from None
+
+
+def read_toml(path: Path, shape: type[T], kind: str) -> T:
+    """Read a user's TOML file into a struct. Raises NarrativeError, which calls the file by its `kind`."""
+    try:
+        return msgspec.convert(tomllib.loads(decode_text(path.read_bytes())), shape)
+    except OSError as error:
+        raise NarrativeError(f"cannot read the {kind} {path}: {error.strerror}") from None
+    except StoryworldError as error:
+        raise NarrativeError(f"the {kind} {path} is not valid TOML: {error.diagnostics[0].message}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise NarrativeError(f"the {kind} {path} is not valid TOML: {error}") from None
+    except msgspec.ValidationError as error:
+        raise NarrativeError(f"the {kind} {path} has a wrong entry: {error}") from None
 
 
 def unless_binary(text: str) -> str:

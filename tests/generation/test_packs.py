@@ -12,7 +12,7 @@ from narrative_assets.generation.catalogues import default_catalogue
 from narrative_assets.generation.configs import ConfigSpace
 from narrative_assets.generation.procedural.checking import faults_of
 from narrative_assets.generation.procedural.grammar import drawn, filled, sentence_case
-from narrative_assets.generation.procedural.library import Library, built_in_packs, shortfalls
+from narrative_assets.generation.procedural.library import built_in_packs, shortfalls
 from narrative_assets.generation.procedural.templates import read_pack
 from narrative_assets.generation.procedural.trial import trial_drafts
 from narrative_assets.generation.procedural.voice import Thread, Voice
@@ -139,7 +139,7 @@ def test_a_scene_may_have_any_id_and_a_theme_any_case(tmp_path, name):
     pack = read_pack(
         edited(tmp_path, ('id = "loading"', f'id = "{name}"'), ("helps = [", 'themes = ["Hope"]\nhelps = ['))
     )
-    (_, draft), *_ = trial_drafts(pack, Library.of(built_in_packs()), 1, 0)
+    (_, draft), *_ = trial_drafts(pack, 1, 0)
     world = na.load(draft)
     assert (pack.themes, world.title[:8]) == (("hope",), "The Last")
     assert {each.kind for each in na.rehearse(world, plays=200, seed=0).outcomes} == {"ending"}

@@ -35,6 +35,14 @@ def built_in_packs() -> tuple[Pack, ...]:
     return tuple(map(read_pack, pack_files(BUILT_IN)))
 
 
+def sound_pack(file: Path) -> Pack:
+    """Read a user's pack. Raises NarrativeError if it has a fault."""
+    pack = read_pack(file)
+    if faults := faults_of(pack):
+        raise NarrativeError(f"the pack {file} has faults, which `narrative pack check` lists. First: {faults[0]}")
+    return pack
+
+
 def library(catalogue: Catalogue) -> Library:
     """Give our packs and the catalogue's. Raises NarrativeError if one has a fault, or a setting's plot is unknown."""
     files = (file for path in catalogue.packs for file in pack_files(Path(path)))
@@ -51,12 +59,7 @@ def library(catalogue: Catalogue) -> Library:
 @cache
 def _library(files: tuple[tuple[Path, int], ...]) -> Library:
     """The times of the files are part of the key, so that a notebook sees an edit."""
-    packs = list(built_in_packs())
-    for file, _ in files:
-        packs.append(read_pack(file))
-        if faults := faults_of(packs[-1]):
-            raise NarrativeError(f"the pack {file} has faults, which `narrative pack check` lists. First: {faults[0]}")
-    return Library.of(packs)
+    return Library.of([*built_in_packs(), *(sound_pack(file) for file, _ in files)])
 
 
 def shortfalls(catalogue: Catalogue) -> list[str]:

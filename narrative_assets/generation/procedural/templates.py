@@ -13,8 +13,7 @@ from msgspec.structs import replace
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.catalogues import Conduct, Phrase
-from narrative_assets.storyworld.diagnostics import StoryworldError
-from narrative_assets.storyworld.text_files import decode_text
+from narrative_assets.storyworld.text_files import read_toml
 
 BUILT_IN = Path(__file__).with_name("packs")
 PLAYER = "you"
@@ -180,15 +179,6 @@ def pack_files(path: Path) -> Iterator[Path]:
 
 def read_pack(path: Path) -> Pack:
     """Read one pack. Raises NarrativeError if the file does not have a pack's shape."""
-    try:
-        pack = msgspec.convert(tomllib.loads(decode_text(path.read_bytes())), Pack)
-    except OSError as error:
-        raise NarrativeError(f"cannot read the pack {path}: {error.strerror}") from None
-    except StoryworldError as error:
-        raise NarrativeError(f"the pack {path} is not valid TOML: {error.diagnostics[0].message}") from None
-    except tomllib.TOMLDecodeError as error:
-        raise NarrativeError(f"the pack {path} is not valid TOML: {error}") from None
-    except msgspec.ValidationError as error:
-        raise NarrativeError(f"the pack {path} has a wrong entry: {error}") from None
+    pack = read_toml(path, Pack, "pack")
     scenes = tuple(replace(beat, themes=tuple(map(str.casefold, beat.themes))) for beat in pack.scenes)
     return replace(pack, scenes=scenes, themes=tuple(map(str.casefold, pack.themes)))
