@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from narrative_assets.generation.copying import known_runs, share_in_runs
@@ -58,6 +59,7 @@ _THOUGHT = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 _LABEL = re.compile(r"^(?:[#>*-]+\s*|\d+\.\s+|(?:title|scene|command|notes?|answer|summary)\s*:\s*)+", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…]+[\"”’']?(?=\s|$)|[。！？]")
 _DECLINING = re.compile(r"(i'm sorry|i am sorry|i apologi[sz]e|i can(no|')t|as an ai)\b", re.IGNORECASE)
+_MOST_COPIED = 0.5
 _LEAD_IN = re.compile(r"^.*?(?:Convey|As an imperative): ")
 
 
@@ -134,8 +136,11 @@ def passage_messages(system: str, slot: Slot, texts: Mapping[str, str], injected
     return [*messages, turn("user", f"{form.order}: {slot.brief or earlier[0]}")]
 
 
-def usable_text(kind: Kind, reply: str, truncated: bool) -> str | None:
-    """Strip a reply of thoughts, chatter, markup and an unfinished last sentence. Return None if too little is left."""
+def usable_text(kind: Kind, reply: str, truncated: bool, earlier: Iterable[str] = ()) -> str | None:
+    """Strip a reply of thoughts, chatter, markup and an unfinished last sentence. Return None if too little is left.
+
+    A scene also loses the sentences that it has copied from the `earlier` passages in its prompt.
+    """
     lines = [line.strip() for line in _THOUGHT.sub("", reply).replace("**", "").splitlines()]
     lines = [bare for line in lines if not line.endswith(":") and (bare := _LABEL.sub("", line))]
     if not lines or _DECLINING.match(lines[0]):
@@ -150,8 +155,17 @@ def usable_text(kind: Kind, reply: str, truncated: bool) -> str | None:
         text = text[: max(ends, default=0)]
     if re.fullmatch(r'["“][^"“”]*["”]?\.?', text):
         text = text.removesuffix(".").strip('"“”') if text[-2:] in ('".', "”.") else text.strip('"“”')
+    if kind == "scene":
+        text = _without_copies(text, earlier)
     is_echo = form.order.lower() in text.lower() or any(text in pair for pair in form.shown)
     return text if len(words(text)) >= form.fewest_words and not is_echo else None
+
+
+def _without_copies(text: str, earlier: Iterable[str]) -> str:
+    """A small model carries a sentence from scene to scene, until the judge takes it for boilerplate."""
+    known, ends = known_runs(earlier), [end.end() for end in _SENTENCE_END.finditer(text)]
+    sentences = (text[start:stop] for start, stop in pairwise([0, *ends, len(text)]))
+    return "".join(each for each in sentences if share_in_runs([each], known) <= _MOST_COPIED).strip()
 
 
 def _title(line: str, most_words: int, unfinished: bool) -> str:

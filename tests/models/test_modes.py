@@ -104,9 +104,8 @@ def test_a_raw_file_is_judged_though_the_server_ignores_the_format(bench):
 
 def _passage(body, tries=0):
     order = body["messages"][-1]["content"]
-    return says(
-        f"Mark {body['seed']}" if "title" in order[:20] else f"Mark {body['seed']} " + "goes on and " * 4 + "ends."
-    )
+    mark = f"Mark {body['seed']}"
+    return says(mark if "title" in order[:20] else f"{mark} goes on and " * 4 + "ends.")
 
 
 def _texts(value):

@@ -67,7 +67,7 @@ class ProseWriter(ModelWriter):
                     raise _PassageError("failed", f"{slot.key}: {fault}") from None
                 if answer.status == "refused":
                     raise _PassageError("refused", f"{slot.key}: {answer.error}")
-                if text := passages.usable_text(slot.kind, answer.reply, answer.status == "truncated"):
+                if text := passages.usable_text(slot.kind, answer.reply, answer.status == "truncated", before.values()):
                     return text
             if answer.status == "truncated":
                 raise _PassageError("truncated", f"{slot.key}: {answer.error}; raise passage_tokens")
