@@ -16,7 +16,7 @@ from narrative_assets.storyworld.diagnostics import StoryworldError
 from narrative_assets.storyworld.text_files import decode_text, read_file
 
 Reader = Literal["none", "embeddings"]
-Mode = Literal["draft", "prose", "raw"]
+Mode = Literal["draft", "scenes", "prose", "raw"]
 _Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 
@@ -40,7 +40,7 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     name: Annotated[str, Meta(description="`procedural`, `openai`, `local` or an installed writer.")] = "procedural"
     model: Annotated[str, Meta(description="The server's name for it, a Hugging Face name, or a folder.")] = ""
-    mode: Annotated[Mode, Meta(description="`draft`, `prose` or `raw`.")] = "draft"
+    mode: Annotated[Mode, Meta(description="`draft`, `scenes`, `prose` or `raw`.")] = "draft"
     base_url: Annotated[str, Meta(description="An OpenAI-compatible server.")] = ""
     api_key_env: Annotated[str, Meta(pattern="^([A-Z_][A-Z0-9_]*)?$", description="The key's variable.")] = ""
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
@@ -60,7 +60,10 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     prices: dict[str, Price] = {}
     extra_body: dict[str, Any] = {}
     options: Annotated[dict[str, Any], Meta(description="The keywords that an installed writer is made with.")] = {}
-    latest_prompt: Annotated[bool, Meta(description="Change to today's draft prompt, and buy again.")] = False
+    latest_prompt: Annotated[bool, Meta(description="Change to today's built-in prompt, and buy again.")] = False
+    prompt: Annotated[str, Meta(description="A Jinja file that takes the place of the system prompt.")] = ""
+    instructions: Annotated[str, Meta(description="A few sentences to add to the system prompt.")] = ""
+    language: Annotated[str, Meta(description="The stories' language, such as German.")] = ""
 
     def __post_init__(self) -> None:
         if self.base_url:
@@ -71,7 +74,7 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def reply_limit(self) -> int:
         """The limit on tokens that applies in this mode."""
-        return self.passage_tokens if self.mode == "prose" else self.max_tokens
+        return self.passage_tokens if self.mode in ("prose", "scenes") else self.max_tokens
 
     @property
     def price(self) -> Price | None:

@@ -22,6 +22,9 @@ def evaluate(
     api_key_env: flag.KeyVariable = None,
     temperature: flag.Temperature = None,
     max_tokens: flag.MaxTokens = None,
+    prompt: flag.Prompt = None,
+    instructions: flag.Instructions = None,
+    language: flag.Language = None,
     examples: flag.Examples = None,
     inject: flag.Inject = None,
     concurrency: flag.Concurrency = None,
@@ -37,6 +40,9 @@ def evaluate(
 
     shared = flag.given(
         inject,
+        prompt,
+        instructions=instructions,
+        language=language,
         name=writer,
         base_url=base_url,
         api_key_env=api_key_env,

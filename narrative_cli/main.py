@@ -15,6 +15,7 @@ from narrative_cli import (
     export,
     pack,
     play,
+    prompt,
     review,
     run,
     search,
@@ -32,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_USING = (run, status, corpus, world, pack, play, show, search, evaluate, review, export)
+_USING = (run, prompt, status, corpus, world, pack, play, show, search, evaluate, review, export)
 for module in (*_USING, train, shakespeare, agent):
     app.add_typer(module.app)
 

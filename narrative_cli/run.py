@@ -31,6 +31,9 @@ def run(
     api_key_env: flag.KeyVariable = None,
     temperature: flag.Temperature = None,
     max_tokens: flag.MaxTokens = None,
+    prompt: flag.Prompt = None,
+    instructions: flag.Instructions = None,
+    language: flag.Language = None,
     examples: flag.Examples = None,
     inject: flag.Inject = None,
     concurrency: flag.Concurrency = None,
@@ -46,6 +49,9 @@ def run(
 
     flags = flag.given(
         inject,
+        prompt,
+        instructions=instructions,
+        language=language,
         name=writer,
         model=model,
         mode=mode,

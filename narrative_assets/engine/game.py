@@ -40,7 +40,7 @@ class Game:
         self.world = world
         self._program = Program(world)
         self._table = self._program.table()
-        self._restart()
+        self.restart()
 
     @property
     def encounter(self) -> str | None:
@@ -105,11 +105,12 @@ class Game:
         if not self._history:
             raise NarrativeError("There is no choice to take back.")
         earlier = self._history[:-1]
-        self._restart()
+        self.restart()
         for step in earlier:
             self.choose(step.option)
 
-    def _restart(self) -> None:
+    def restart(self) -> None:
+        """Begin the play again."""
         self._history: list[Step] = []
         self._occurred: set[tuple[str, str]] = set()
         self._move(vm.NONE)

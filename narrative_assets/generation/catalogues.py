@@ -16,6 +16,23 @@ from narrative_assets.storyworld.drafts.schema import NAME
 from narrative_assets.storyworld.text_files import read_toml
 
 STRUCTURES = ("branch-and-merge", "hub", "storylets", "parallel-threads")
+# A prompt's template has variables of these names already.
+_TAKEN = [
+    "config",
+    "config_id",
+    "setting",
+    "themes",
+    "axes",
+    "characters",
+    "encounters",
+    "spools",
+    "endings",
+    "structure",
+    "tone",
+    "fields",
+    "format",
+    "language",
+]
 
 Conduct = Literal["candour", "kindness", "nerve", "duty", "trust", "patience"]
 Phrase = Annotated[str, Meta(pattern=r"\S")]
@@ -59,6 +76,7 @@ class Catalogue(Struct, frozen=True):
     structures: tuple[str, ...]
     tones: tuple[str, ...]
     packs: tuple[str, ...] = ()
+    fields: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     def names(self) -> dict[str, tuple[str, ...]]:
         """Return each list as configs spell it."""
@@ -78,6 +96,7 @@ class _File(Struct, frozen=True, forbid_unknown_fields=True):
     structures: tuple[str, ...] | None = None
     tones: tuple[Phrase, ...] | None = None
     packs: tuple[Phrase, ...] = ()
+    fields: dict[str, Phrase | tuple[Phrase | int | float, ...]] = {}
 
 
 @cache
@@ -119,6 +138,10 @@ def _merge(given: _File, ours: Catalogue) -> Catalogue:
         axes=ours.axes if given.axes is None else tuple(map(axis, given.axes)),
         structures=ours.structures if given.structures is None else given.structures,
         tones=ours.tones if given.tones is None else tuple(map(_tidy, given.tones)),
+        fields=tuple(
+            (name, tuple(str(each).strip() for each in ((values,) if isinstance(values, str) else values)))
+            for name, values in sorted(given.fields.items())
+        ),
     )
 
 
@@ -134,6 +157,11 @@ def _fault(catalogue: Catalogue) -> str:
         name, count = Counter(_tidy(name).casefold() for name in names).most_common(1)[0]
         if count > 1:
             return f"has {name!r} {count} times in `{key}`; keep one"
+    for name, values in catalogue.fields:
+        if not name.isidentifier() or name in _TAKEN:
+            return f"has the field {name!r}; use letters, digits and underscores, and none of {', '.join(_TAKEN)}"
+        if not values:
+            return f"gives the field {name!r} no value"
     for setting in catalogue.settings:
         if len(set(setting.places)) < len(setting.places):
             return f"gives {setting.name!r} a place twice; keep one"

@@ -22,8 +22,9 @@ FEWEST_SCENES = 3
 LIMITS = {"characters": (2, 12), "encounters": (5, 300), "spools": (1, 12), "endings": (2, 8), "axes": (1, 8)}
 
 
-class Config(Struct, frozen=True):
-    """One request for a story. `encounters` counts the endings too."""
+# Seeds and names are made from a config's repr and its JSON, which `fields` must not alter while it is empty.
+class Config(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """One request for a story. `encounters` counts the endings too, and `fields` are those of the user's catalogue."""
 
     config_id: int
     setting: str
@@ -35,6 +36,10 @@ class Config(Struct, frozen=True):
     endings: int
     structure: str
     tone: str
+    fields: dict[str, str] = {}
+
+    def __hash__(self) -> int:
+        return hash((self.config_id, self.setting, self.themes))
 
 
 def feasible(characters: int, encounters: int, spools: int, endings: int) -> bool:
@@ -67,7 +72,8 @@ class ConfigSpace:
             "tones": len(self.catalogue.tones),
         }
         self.size: int = prod(self.factors.values())
-        identity = msgspec.json.encode([_NUMBERING, self._names, self._sizes, list(self._axis_sets)])
+        own = [self.catalogue.fields] if self.catalogue.fields else []
+        identity = msgspec.json.encode([_NUMBERING, self._names, self._sizes, list(self._axis_sets), *own])
         self.fingerprint: str = blake2b(identity, digest_size=8).hexdigest()
 
     def config(self, seed: int, n: int) -> Config:
@@ -96,6 +102,7 @@ class ConfigSpace:
             endings=endings,
             structure=self.catalogue.structures[structure],
             tone=self.catalogue.tones[tone],
+            fields={name: _dealt(values, seed, name, n) for name, values in self.catalogue.fields},
         )
 
     def _axes(self, rank: int) -> tuple[str, ...]:
@@ -105,6 +112,13 @@ class ConfigSpace:
             rank -= self._axis_sets[length]
             length += 1
         return tuple(names[index] for index in combination(rank, len(names), length))
+
+
+def _dealt(values: tuple[str, ...], seed: int, name: str, n: int) -> str:
+    """Deal a field's values as cards: each comes once before any comes again, and each round has its own order."""
+    round_, place = divmod(n, len(values))
+    key = int.from_bytes(blake2b(f"{seed} {name} {round_}".encode(), digest_size=8).digest(), "big")
+    return values[permute(place, len(values), key)]
 
 
 def _range(settings: SpaceSettings, name: str) -> range:
@@ -132,7 +146,14 @@ def _sizes(settings: SpaceSettings) -> tuple[tuple[int, ...], ...]:
 
 def stored_configs(store: TableStore, batch: str) -> list[Config]:
     """Read a batch's configs."""
-    return msgspec.convert(store.read(CONFIGS, batch).to_dicts(), list[Config])
+    rows = store.read(CONFIGS, batch).to_dicts()
+    return msgspec.convert([row | {"fields": msgspec.json.decode(row["fields"] or "{}")} for row in rows], list[Config])
+
+
+def config_row(config: Config, batch: str) -> dict[str, object]:
+    """Give a config's row of `configs`."""
+    fields = msgspec.json.encode(config.fields).decode() if config.fields else None
+    return {"batch": batch, **msgspec.to_builtins(config), "fields": fields}
 
 
 def brief_of(config: Config) -> Brief:

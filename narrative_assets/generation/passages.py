@@ -13,6 +13,8 @@ from narrative_assets.quality.language import words
 
 Kind = Literal["scene", "outcome", "choice", "title", "about"]
 
+INSTRUCTIONS = "You write passages of an interactive story. Answer with the passage alone."
+
 
 class _Form(NamedTuple):
     """How one kind of passage is asked for and limited.
@@ -113,10 +115,14 @@ def _scenes_before(plan: Plan) -> dict[str, str]:
     return {name: min(leading) if len(leading) == 1 else opening for name, leading in sources.items()}
 
 
-def system_prompt(synopsis: str, examples: Sequence[str]) -> str:
-    """Build the system prompt of a plan's passages: the synopsis, and any examples of style."""
-    style = "".join(f"\n\nA passage from another story, to show the style: {example}" for example in examples)
-    return f"You write passages of an interactive story. Answer with the passage alone. {synopsis}{style}"
+def system_prompt(synopsis: str, examples: Sequence[str], instructions: str = INSTRUCTIONS) -> str:
+    """Build the system prompt of a plan's passages: the instructions, the synopsis, and any examples of style."""
+    return f"{instructions} {synopsis}{style_examples(examples)}"
+
+
+def style_examples(examples: Sequence[str]) -> str:
+    """Format passages of other stories as the end of a system prompt."""
+    return "".join(f"\n\nA passage from another story, to show the style: {example}" for example in examples)
 
 
 def passage_messages(system: str, slot: Slot, texts: Mapping[str, str], injected: Sequence[str]) -> Messages:

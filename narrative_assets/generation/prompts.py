@@ -9,7 +9,7 @@ import msgspec
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import Config
-from narrative_assets.llm.types import Messages, turn
+from narrative_assets.llm.types import ANY_OBJECT, Messages, turn
 from narrative_assets.storyworld.diagnostics import Diagnostic
 from narrative_assets.storyworld.drafts.schema import draft_schema
 
@@ -84,7 +84,8 @@ Every id is unique in the file. An option leads to its most desirable reaction. 
 or "wild" for the most desirable acceptable encounter of an active spool that has not been shown, which is also how \
 play starts. An encounter is a scene, and one without options is an ending."""
 
-_INSTRUCTIONS = {"draft": _DRAFT + WORKED_EXAMPLE + _STANDARD, "raw": _RAW + _STANDARD}
+_FORMATS = {"draft": _DRAFT + WORKED_EXAMPLE, "raw": _RAW}
+_INSTRUCTIONS = {mode: described + _STANDARD for mode, described in _FORMATS.items()}
 _STRUCTURES = {
     "branch-and-merge": "paths part and meet again",
     "hub": "the player returns to one scene between excursions",
@@ -111,6 +112,12 @@ class DraftPrompt(NamedTuple):
 def first_draft_prompt() -> DraftPrompt:
     """Return the prompt of store format 1. It is part of the key of each reply that was bought with it."""
     return DraftPrompt(**msgspec.json.decode((files(__package__) / "first_draft_prompt.json").read_bytes()))
+
+
+def todays_wording(mode: str) -> dict[str, Any]:
+    """Give the `draft` or the `raw` mode's system prompt, the part of it that describes the format, and its schema."""
+    schema = strict_draft_schema() if mode == "draft" else ANY_OBJECT
+    return {"instructions": _INSTRUCTIONS[mode], "format": _FORMATS[mode], "schema": schema}
 
 
 def messages_for(config: Config, mode: str = "draft") -> Messages:
@@ -182,4 +189,9 @@ def _user_prompt(config: Config, mode: str) -> str:
         f"{axes}, each named Low_High: {', '.join(config.axes)}.\n"
         f"Size: {config.characters} characters, counting the player; {config.spools} {acts}; "
         f"{config.encounters} {scenes}, of which {config.endings} are endings."
-    )
+    ) + "".join(f"\n{line}" for line in field_lines(config))
+
+
+def field_lines(config: Config) -> list[str]:
+    """Give a line for each field that the user's catalogue adds."""
+    return [f"{name.replace('_', ' ').capitalize()}: {value}" for name, value in config.fields.items()]

@@ -22,6 +22,7 @@ _STORED: dict[str, pl.DataType] = {
     "FLOAT[]": pl.List(pl.Float32),
     "BIGINT[]": pl.List(pl.Int64),
     "MAP(VARCHAR, DOUBLE)": pl.String(),
+    "MAP(VARCHAR, VARCHAR)": pl.String(),
 }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from narrative_assets.generation.writers.model import PROBE, Judge, ModelWriter,
 from narrative_assets.llm.cache import CachedReply, paid_replies, requests_in_jobs
 from narrative_assets.llm.client import LLMClient, model_fingerprint, request_id_of
 from narrative_assets.llm.errors import RequestFailed
-from narrative_assets.llm.types import ANY_OBJECT, CHARACTERS_PER_TOKEN, Messages, Request, turn
+from narrative_assets.llm.types import CHARACTERS_PER_TOKEN, Messages, Request, turn
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.storyworld.model import content_id
@@ -23,6 +24,14 @@ from narrative_assets.storyworld.writer import editor_json
 
 class DraftWriter(ModelWriter):
     """Asks for a whole story. A rejected draft goes back with its diagnostics; a raw file does not."""
+
+    def todays_wording(self) -> dict[str, Any]:
+        """Give the system prompt, its description of the format, and the schema."""
+        return prompts.todays_wording(self.mode)
+
+    def first_messages(self, config: Config) -> Messages:
+        """Build the request for the whole story."""
+        return self._first_messages(config, self._prompt)
 
     def sample_prompts(self) -> object:
         """Render a first request with an example and a passage, a repair, and the schema."""
@@ -76,11 +85,8 @@ class DraftWriter(ModelWriter):
     @cached_property
     def _prompt(self) -> DraftPrompt:
         """Settings that have bought replies with the first prompt keep it, so that an upgrade buys none again."""
-        instructions = prompts.messages_for(PROBE, self.mode)[0]["content"]
-        if self.mode != "draft":
-            return DraftPrompt(instructions, ANY_OBJECT)
-        first, latest = prompts.first_draft_prompt(), DraftPrompt(instructions, prompts.strict_draft_schema())
-        if self.settings.latest_prompt:
+        first, latest = prompts.first_draft_prompt(), DraftPrompt(self.wording["instructions"], self.wording["schema"])
+        if self.mode != "draft" or self.settings.latest_prompt or self.user_prompt.parts:
             return latest
         recipes = [(content_id(self.fingerprint_of(self._samples(each)).encode()), each) for each in (first, latest)]
         for replies in paid_replies(self.store, self.model):
@@ -99,18 +105,19 @@ class DraftWriter(ModelWriter):
         return False
 
     def _samples(self, prompt: DraftPrompt) -> object:
-        first = self._messages(PROBE, [prompts.Example(PROBE, "")], [""], prompt)
+        first = self._messages(PROBE, [prompts.Example(PROBE, "")], [""], prompt.instructions)
         return prompts.repair_messages(first, "", ()), prompt.schema
 
     def _first_messages(self, config: Config, prompt: DraftPrompt) -> Messages:
         texts = [passage.text for passage in self.injected(config)]
-        return self._messages(config, self.examples_for(config), texts, prompt)
+        system = self.user_prompt.system(config, prompt.instructions, self.wording["format"])
+        return self._messages(config, self.examples_for(config), texts, system)
 
     def _messages(
-        self, config: Config, examples: Sequence[prompts.Example], texts: Sequence[str], prompt: DraftPrompt
+        self, config: Config, examples: Sequence[prompts.Example], texts: Sequence[str], system: str
     ) -> Messages:
         _, *turns = prompts.enriched_messages(config, self.mode, examples, texts)
-        return [turn("system", prompt.instructions), *turns]
+        return [turn("system", system), *turns]
 
     def _request(self, task: Task, messages: Messages, repair: int, prompt: DraftPrompt) -> Request:
         schema = prompt.schema if self.settings.structured else None

@@ -53,7 +53,7 @@ def _choose(store: TableStore, writer: WriterSettings) -> tuple[Example, ...]:
 def _example(store: TableStore, mode: str, batch: str, config_id: int, world_id: str, generation_id: str) -> Example:
     config = next(config for config in stored_configs(store, batch) if config.config_id == config_id)
     own = pl.col("world_id") == world_id
-    if mode == "prose":
+    if mode in ("prose", "scenes"):
         return Example(config, store.read(ENCOUNTERS, batch, "text", where=own & pl.col("is_start")).item())
     if mode == "raw":
         return Example(config, store.read(DOCUMENTS, batch, "document", where=own).item())

@@ -17,10 +17,13 @@ from joblib.externals import loky
 from narrative_assets.generation.configs import Config, brief_of, config_space
 from narrative_assets.generation.prompts import Example
 from narrative_assets.generation.retrieval import Passage, PassageRetriever
+from narrative_assets.generation.user_prompt import UserPrompt
 from narrative_assets.generation.writers.base import EVALUATION, Attempt, Task, WriterContext, recipe_of
 from narrative_assets.generation.writers.examples import pinned_examples
+from narrative_assets.generation.writers.wording import keep_wording, kept_wording
 from narrative_assets.llm.cache import CachedReply, open_cache
 from narrative_assets.llm.client import LLMClient, RequestTag, model_fingerprint, run_with_client
+from narrative_assets.llm.types import Messages
 from narrative_assets.quality.verdict import Verdict, judge
 from narrative_assets.settings import WriterSettings
 from narrative_assets.store.table_store import TableStore
@@ -56,7 +59,24 @@ class ModelWriter(ABC):
         self._examples = pinned_examples(store, settings, pin) if settings.examples else ()
         paths = [store.root / Path(path).expanduser() for path in settings.inject]
         self._retriever = PassageRetriever(paths) if paths else None
-        self.catalogue = config_space(store).catalogue
+        space = config_space(store)
+        self.catalogue, self.user_prompt = space.catalogue, UserPrompt(settings, store.root)
+        # A fault in the template shows now, and not after the run has begun.
+        self.user_prompt.system(space.config(store.settings.seed, 0), "", "")
+
+    def todays_wording(self) -> dict[str, Any]:
+        """Give the parts of this release's prompt that a store keeps."""
+        return {}
+
+    @cached_property
+    def wording(self) -> dict[str, Any]:
+        """Those parts as the store has kept them."""
+        todays = self.todays_wording()
+        return todays if self.settings.latest_prompt else kept_wording(self.store, self.mode, todays)
+
+    @abstractmethod
+    def first_messages(self, config: Config) -> Messages:
+        """Build the first request for a config."""
 
     @abstractmethod
     def sample_prompts(self) -> object:
@@ -84,11 +104,15 @@ class ModelWriter(ABC):
         settings, prompts = self.settings, content_id(msgspec.json.encode(samples))
         structured, injected = settings.structured or self.mode == "prose", self._retriever
         parts = [model_fingerprint(settings), self.mode, structured, self._examples, injected and injected.fingerprint]
-        return msgspec.json.encode(parts if prompts in _FIRST_PROMPTS else [*parts, prompts]).decode()
+        if prompts not in _FIRST_PROMPTS:
+            parts.append(prompts)
+        return msgspec.json.encode([*parts, *self.user_prompt.parts]).decode()
 
     def write(self, tasks: Sequence[Task], context: WriterContext) -> Iterator[Attempt]:
         """Work on many tasks at once. Raises FatalError, after the attempts so far, if the model can answer no more."""
         measuring, made = context.batch == EVALUATION, list[Attempt]()
+        if tasks and self.wording:
+            keep_wording(self.store, self.mode, self.wording)
 
         async def work(client: LLMClient, task: Task) -> None:
             def verdict(text: str) -> Awaitable[Verdict]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from narrative_assets.generation import passages, procedural
 from narrative_assets.generation.configs import Config
+from narrative_assets.generation.prompts import field_lines
 from narrative_assets.generation.writers.base import Attempt, Task
 from narrative_assets.generation.writers.model import Judge, ModelWriter, Usage, request_tag
 from narrative_assets.llm.client import LLMClient
@@ -29,6 +30,10 @@ class ProseWriter(ModelWriter):
         system, slots = passages.system_prompt("", [""]), passages.SAMPLE_SLOTS
         return [passages.passage_messages(system, slot, {"": ""}, [""]) for slot in slots]
 
+    def first_messages(self, config: Config) -> Messages:
+        """Build the request for the opening scene."""
+        return self._all_prompts(config, self._plan(config))[0]
+
     def is_finished(self, earlier: Sequence[Attempt]) -> bool:
         """Say whether there is a draft or a refusal. Otherwise the cache asks for what a changed limit now allows."""
         return earlier[-1].status in ("ok", "refused")
@@ -43,7 +48,7 @@ class ProseWriter(ModelWriter):
     def estimate(self, config: Config) -> tuple[Usage, Usage]:
         """Take each likely passage to be as long as the procedural writer's."""
         plan, tries = self._plan(config), self.settings.repairs + 1
-        prompts = _all_prompts(plan, *self._material(config))
+        prompts = self._all_prompts(config, plan)
         asked = sum(Request(messages, 0, 0).likely_prompt_tokens for messages in prompts)
         written = sum(map(len, procedural.word(plan).values())) / CHARACTERS_PER_TOKEN
         limits = sum(slot.limit(self.settings.passage_tokens) for slot in passages.slots_of(plan))
@@ -52,8 +57,7 @@ class ProseWriter(ModelWriter):
     async def _attempt(self, client: LLMClient, task: Task) -> Attempt:
         settings, plan = self.settings, self._plan(task.config)
         attempt = self.blank_attempt(task, len(task.earlier))
-        examples, injected = self._material(task.config)
-        system = passages.system_prompt(procedural.synopsis(plan), examples)
+        system, injected = self._material(task.config, plan)
         slots, writing = passages.slots_of(plan), dict[str, asyncio.Task[str]]()
 
         async def write(slot: passages.Slot) -> str:
@@ -88,11 +92,14 @@ class ProseWriter(ModelWriter):
     def _plan(self, config: Config) -> procedural.Plan:
         return procedural.plan_story(config, self.store.settings.seed, self.catalogue)
 
-    def _material(self, config: Config) -> tuple[list[str], list[str]]:
-        return [each.text for each in self.examples_for(config)], [each.text for each in self.injected(config)]
+    def _material(self, config: Config, plan: procedural.Plan) -> tuple[str, list[str]]:
+        """Give the system prompt and the user's passages."""
+        instructions = self.user_prompt.system(config, passages.INSTRUCTIONS, passages.INSTRUCTIONS)
+        synopsis = "\n".join([procedural.synopsis(plan), *field_lines(config)])
+        system = passages.system_prompt(synopsis, [each.text for each in self.examples_for(config)], instructions)
+        return system, [each.text for each in self.injected(config)]
 
-
-def _all_prompts(plan: procedural.Plan, examples: Sequence[str], injected: Sequence[str]) -> list[Messages]:
-    """Render each passage's request, with the procedural writer's words for the passages before it."""
-    system, texts = passages.system_prompt(procedural.synopsis(plan), examples), procedural.word(plan)
-    return [passages.passage_messages(system, slot, texts, injected) for slot in passages.slots_of(plan)]
+    def _all_prompts(self, config: Config, plan: procedural.Plan) -> list[Messages]:
+        """Render each passage's request, with the procedural writer's words for the passages before it."""
+        (system, injected), texts = self._material(config, plan), procedural.word(plan)
+        return [passages.passage_messages(system, slot, texts, injected) for slot in passages.slots_of(plan)]

@@ -12,6 +12,7 @@ from narrative_assets.generation.writers.draft import DraftWriter
 from narrative_assets.generation.writers.model import ModelWriter
 from narrative_assets.generation.writers.procedural import ProceduralWriter
 from narrative_assets.generation.writers.prose import ProseWriter
+from narrative_assets.generation.writers.scenes import ScenesWriter
 from narrative_assets.plugins import installed, load_plugin
 from narrative_assets.settings import WriterSettings, origin
 from narrative_assets.store.files import write_bytes
@@ -21,7 +22,12 @@ from narrative_assets.store.table_store import TableStore
 WriterChoice: TypeAlias = Mapping[str, Any] | WriterSettings | Writer
 
 MODEL_WRITERS = ("openai", "local")
-_MODES: dict[str, type[ModelWriter]] = {"draft": DraftWriter, "prose": ProseWriter, "raw": DraftWriter}
+_MODES: dict[str, type[ModelWriter]] = {
+    "draft": DraftWriter,
+    "scenes": ScenesWriter,
+    "prose": ProseWriter,
+    "raw": DraftWriter,
+}
 GENERATION_DEFAULTS_FILE = "writer.json"
 _ONLY_OPENAI = ("base_url", "api_key_env", "batch_api")
 _DEFAULT_FILE = "checkpoints/generator/default.json"

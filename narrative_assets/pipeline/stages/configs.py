@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.generation.configs import check_numbering, config_space
+from narrative_assets.generation.configs import check_numbering, config_row, config_space
 from narrative_assets.pipeline.stage import Stage
 from narrative_assets.settings import IMPORTED
 from narrative_assets.store.schema.generation import CONFIGS
@@ -30,7 +30,7 @@ def fill_configs(store: TableStore, batch: str, count: int | None = None) -> int
     with store.lock(f"configs-{batch}"):
         present = store.read(CONFIGS, batch)
         numbers = range(int(batch) * size + present.height, int(batch) * size + (count or size))
-        rows = [{"batch": batch, **msgspec.to_builtins(space.config(store.settings.seed, n))} for n in numbers]
+        rows = [config_row(space.config(store.settings.seed, n), batch) for n in numbers]
         check_numbering(store)
         if rows:
             store.write(CONFIGS, batch, pl.concat([present, CONFIGS.frame(rows)]))

@@ -18,6 +18,7 @@ CONFIGS = Table(
         Column("endings", "INTEGER", "The number of endings."),
         Column("structure", "VARCHAR", "The shape of the plot."),
         Column("tone", "VARCHAR", "The tone of the prose."),
+        Column("fields", "MAP(VARCHAR, VARCHAR)", "The catalogue's own fields, as in `fields['persona']`, or null."),
     ),
 )
 

@@ -1,0 +1,35 @@
+"""Renders the wording of the `scenes` mode."""
+
+import tomllib
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import accumulate
+
+from jinja2 import StrictUndefined, Template
+from jinja2.sandbox import SandboxedEnvironment
+
+
+@cache
+def todays_wording() -> dict[str, str]:
+    """Read this release's templates."""
+    return tomllib.loads((files(__package__) / "wording.toml").read_text("utf-8"))
+
+
+def render(wording: Mapping[str, str], key: str, **values: object) -> str:
+    """Fill in one template. The values stay text, whatever braces they hold."""
+    return _compiled(wording[key]).render(values).strip()
+
+
+def clip(text: str, tokens: int) -> str:
+    """Shorten a text to what a poor tokenizer makes this many tokens of: three ASCII characters, or one other byte."""
+    costs = accumulate(1 if character.isascii() else 3 * len(character.encode()) for character in text)
+    kept = sum(cost <= 3 * tokens for cost in costs)
+    return text if kept == len(text) else (text[:kept].rpartition(" ")[0] or text[:kept]) + "…"
+
+
+@lru_cache(256)
+def _compiled(source: str) -> Template:
+    environment = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["clip"] = clip
+    return environment.from_string(source)
