@@ -109,6 +109,11 @@ def default_catalogue() -> Catalogue:
 
 def load_catalogue(path: Path) -> Catalogue:
     """Load a user's catalogue. A list that the file does not give is the built-in one."""
+    if unknown := read_toml(path, dict, "catalogue").keys() - set(_File.__struct_fields__):
+        raise NarrativeError(
+            f"the catalogue {path} has the unknown field `{min(unknown)}`; its lists are "
+            f"{', '.join(_File.__struct_fields__[:-1])}, and one of your own goes under [fields]"
+        )
     given = read_toml(path, _File, "catalogue")
     packs = tuple(str((path.parent / Path(each).expanduser()).resolve()) for each in given.packs)
     catalogue = msgspec.structs.replace(_merge(given, default_catalogue()), packs=packs)

@@ -54,11 +54,14 @@ class UserPrompt:
         if unknown := self._used - values.keys():
             raise self._fault(f"there is no variable {min(unknown)!r}. It can use {', '.join(values)}.")
         try:
-            return self._template.render(values).strip()
+            text = self._template.render(values).strip()
         except TemplateNotFound as error:
             raise self._fault(f'it can include only "format", not {error.name!r}.') from None
         except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError, RecursionError) as error:
             raise self._fault(f"for config {config.config_id}, {str(error).rstrip('.')}.") from None
+        if not text:
+            raise self._fault(f"for config {config.config_id}, it gives no text.")
+        return text
 
     def _fault(self, reason: str) -> NarrativeError:
         return NarrativeError(f"The prompt {shown_path(self._path)} cannot be used: {reason}")

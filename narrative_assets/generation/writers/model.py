@@ -62,7 +62,7 @@ class ModelWriter(ABC):
         space = config_space(store)
         self.catalogue, self.user_prompt = space.catalogue, UserPrompt(settings, store.root)
         # A fault in the template shows now, and not after the run has begun.
-        self.user_prompt.system(space.config(store.settings.seed, 0), "", "")
+        self.user_prompt.system(space.config(store.settings.seed, 0), "ours", "format")
 
     def todays_wording(self) -> dict[str, Any]:
         """Give the parts of this release's prompt that a store keeps."""
