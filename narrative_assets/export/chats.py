@@ -107,7 +107,7 @@ def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progre
 
 def _ranked(store: TableStore, form: Form, batch: str) -> pl.DataFrame:
     """Pair each config's best attempt with each of its attempts that gave another world and a lower reward."""
-    # In `prose` mode the reply is a draft too.
+    # In `scenes` and `prose` mode the reply is a draft too.
     attempts = judged_attempts(store, batch).filter((pl.col("mode") == "raw") == (form == "raw")).drop_nulls("reward")
     attempts = attempts.unique(("config_id", "world_id"), keep="first", maintain_order=True)
     best = attempts.sort("reward", descending=True, maintain_order=True).unique("config_id", keep="first")

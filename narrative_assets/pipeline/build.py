@@ -150,7 +150,7 @@ def steps_toward(store: TableStore, writer: Writer, goal: int, most: int) -> Ite
             return
         standing = f"{accepted:,} of {worlds:,} configs gave an accepted world, and most of the rest end as {reason}"
         if worlds >= FAIR_TRIAL and accepted < LEAST_RATE * worlds:
-            raise NarrativeError(f"Giving up: {standing}. Try another model, or --mode prose.")
+            raise NarrativeError(f"Giving up: {standing}. Try another model, or --mode scenes or prose.")
         if worlds == most:
             raise NarrativeError(f"Short of {goal:,}: {standing}. Raise --worlds or `batches` to go on.")
         # Enough to reach the goal at the rate so far, but never more than four times what that rate rests on.

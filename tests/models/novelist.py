@@ -13,8 +13,8 @@ THINGS = ("lamp", "rope", "ledger", "kettle", "key", "boat", "letter", "coat", "
 
 
 def sentence(rng, name):
-    first, second = (f"{rng.choice(KINDS)} {rng.choice(THINGS)}" for _ in range(2))
-    return f"{name} {rng.choice(VERBS)} the {first}, and {rng.choice(VERBS)} a {second}."
+    first, second = (f"{rng.choice(KINDS)} {rng.choice(KINDS)} {rng.choice(THINGS)}" for _ in range(2))
+    return f"{name} {rng.choice(VERBS)} the {first}, and {rng.choice(VERBS)} {rng.randrange(2, 999)} {second}s."
 
 
 def fill(properties, rng, sentences=1):
@@ -23,7 +23,7 @@ def fill(properties, rng, sentences=1):
             return rng.choice(rule["enum"])
         if key.endswith("_name"):
             return PEOPLE[int(key.split("_")[1]) - 1]
-        return " ".join(sentence(rng, "She") for _ in range(sentences + (key == "premise")))
+        return " ".join(sentence(rng, "She") for _ in range(sentences))
 
     return {key: value(key, rule) for key, rule in properties.items()}
 

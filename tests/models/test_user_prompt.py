@@ -11,7 +11,7 @@ from narrative_assets.generation.configs import ConfigSpace, config_space, store
 from narrative_assets.generation.writers.registry import make_writer
 from narrative_assets.settings import SpaceSettings
 from tests.conftest import Command
-from tests.models.provider import fails, says
+from tests.models.provider import says
 
 TEMPLATE = "You are {{ persona }}, who knows {{ config.setting }} — well.\n{% include 'format' %}\n"
 PERSONAS = ["a judge", "a nurse", "a {{ poet }}"]
@@ -29,7 +29,7 @@ def bench(bench):
 @pytest.mark.parametrize("mode", ["draft", "scenes", "prose", "raw"])
 def test_the_users_words_reach_every_mode_and_are_the_messages_that_are_shown(bench, mode):
     own = {"mode": mode, "prompt": "own.jinja", "language": "German", "instructions": "No {{ magic }}."}
-    bench.server.respond = lambda body, tries: fails(400)
+    bench.server.respond = lambda body, tries: says(None, refusal="No.")
     bench.generate(1, **own)
     config, sent = config_space(bench.store).config(0, 0), bench.server.bodies[0]["messages"]
     assert sent == make_writer(bench.store, bench.writer(**own)).first_messages(config)
@@ -74,7 +74,7 @@ def test_a_store_keeps_the_built_in_prompt_that_it_began_with(bench, monkeypatch
     [
         (None, "Cannot read"),
         (" \n", "is empty"),
-        ("\0\0\0\1\2", "binary"),
+        ("PK\3\4\24\0\0\0\10\0word/document.xml", "binary"),
         ("Fine.\n{% if tone %}", "line 2"),
         ("{{ persna }}", "no variable 'persna'. It can use .*persona"),
         ("{{ config.mood }}", "mood"),

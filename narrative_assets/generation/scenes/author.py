@@ -8,7 +8,7 @@ from narrative_assets.generation.passages import usable_text
 from narrative_assets.generation.scenes.forms import BadReply, Field
 from narrative_assets.generation.scenes.interview import DEFAULT_PASSAGE_TOKENS, Answer, Interview, Question, extended
 from narrative_assets.generation.scenes.outline import outline_for
-from narrative_assets.generation.scenes.plays import Condition, Mask, Plays, axes_read
+from narrative_assets.generation.scenes.plays import Condition, Mask, Plays, values_tested
 from narrative_assets.generation.scenes.story import (
     NEUTRAL,
     PLAYER,
@@ -64,12 +64,12 @@ class Author:
     async def _write(self, entry: Entry, before: Sequence[Written]) -> Written | None:
         plays, place = Plays(self._interview.config, self._premise, before), entry.place
         arriving, offered = self._arriving(entry, plays, before), list[Condition]()
-        read = {axis for each in before for axis in axes_read(each.condition)}
+        unread = _unread(before)
         if place.role == "earned":
-            offered = plays.conditions(arriving, _EARNED_SHARE, read)
+            offered = plays.conditions(arriving, _EARNED_SHARE, unread)
         elif place.role == "ending" and (later := len(self._outline) - place.number - 1):
             # If the plays are too few for all the endings, as many as can be are still written.
-            offers = (plays.conditions(arriving, 1 / (later + 1), read, spare) for spare in range(later, 0, -1))
+            offers = (plays.conditions(arriving, 1 / (later + 1), unread, spare) for spare in range(later, 0, -1))
             if not (offered := next(filter(None, offers), [])):
                 return None
         condition, axis = await self._plan(entry, offered, before)
@@ -181,14 +181,12 @@ class Author:
         return list(dict.fromkeys([written.entry.person, *named]))[:3]
 
     async def _with_recalls(self, chat: Messages, written: Written, plays: Plays, arriving: Mask) -> Written:
-        """Let a scene speak of the oldest value that nothing has read yet, if its plays differ in it."""
-        read = {lean.value for each in self.scenes for lean, _ in each.recalls}
-        tests = [test for each in (*self.scenes, written) for test in each.condition]
-        read |= {test.subject.value for test in tests if isinstance(test.subject, Lean)}
+        """Let a scene speak of the value that most needs a reader, if its plays differ in it."""
+        unread = _unread([*self.scenes, written._replace(options=())])
         holders, cases = [PLAYER, *self._present(written)], dict[Lean, Mask]()
-        for lean in plays.leans:
+        for lean in (lean for value in unread for lean in plays.leans if lean.value == value):
             leaning = arriving & plays.passing((Test(lean, NEUTRAL),))
-            is_open = lean.value not in read and lean.holder in holders and 0 < leaning.sum() < arriving.sum()
+            is_open = lean.holder in holders and 0 < leaning.sum() < arriving.sum()
             if is_open and all(lean.value == other.value for other in cases):
                 cases[lean] = leaning
         known, fields = plays.deeds_of(arriving), []
@@ -209,6 +207,16 @@ class Author:
         if isinstance(test.subject, Lean):
             return self._say("lean", lean=test.subject)
         return self._say("deed", option=self._option(test.subject))
+
+
+def _unread(scenes: Sequence[Written]) -> list[str]:
+    """List the values that nothing reads after a choice has moved them. Those of choices with no echo come first."""
+    ranked, read = list[tuple[bool, int, str]](), set[str]()
+    for number, scene in reversed(list(enumerate(scenes))):
+        moved = [lean.value for option in scene.options for lean in option.leans]
+        ranked += [(not read.isdisjoint(moved), number, value) for value in moved if value not in read]
+        read |= values_tested(scene.condition) | {lean.value for lean, _ in scene.recalls}
+    return list(dict.fromkeys(value for *_, value in sorted(ranked, key=lambda each: each[:2])))
 
 
 def _after(chat: Messages, written: Written, task: str) -> Messages:

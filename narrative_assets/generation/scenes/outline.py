@@ -33,7 +33,7 @@ async def invent_premise(interview: Interview, material: str) -> Premise:
             taken.append(words(name))
             member = Member(f"person{number}", name, values[f"person_{number}_pronoun"])
             cast.append(Person(member, values[f"person_{number}_about"]))
-        return Premise(values["title"], values["premise"], tuple(cast))
+        return Premise(values["title"], f"{values['trouble']} {values['your_goal']}", values["your_job"], tuple(cast))
 
     def read(answer: Answer) -> Premise:
         try:
@@ -47,7 +47,12 @@ async def invent_premise(interview: Interview, material: str) -> Premise:
 
 def _fields(interview: Interview) -> list[Field]:
     say = interview.say
-    fields = [Field("premise", say("hint_premise"), 70, fewest_words=12)]
+    # Asked for a premise as a whole, a small model gives only one of its parts.
+    fields = [
+        Field("your_job", say("hint_job"), 15),
+        Field("trouble", say("hint_trouble"), 35, fewest_words=4),
+        Field("your_goal", say("hint_goal"), 35, fewest_words=4),
+    ]
     for number in range(1, interview.config.characters):
         fields += [
             Field(f"person_{number}_name", say("hint_name", number=number), 4),
@@ -73,7 +78,7 @@ async def invent_outline(interview: Interview, premise: Premise) -> list[Entry]:
             say("outline", entries=scenes[-CHAPTER:]) if scenes else "",
             say("ask_outline", first=first + 1, last=first + len(some), count=count),
         )
-        hints = [say("hint_event", place=place) for place in some]
+        hints = [say("hint_event", place=place, newcomer=_newcomer(premise, place)) for place in some]
         scenes += await _entries(interview, premise, parts, some, hints, scenes)
     return [*scenes, *endings]
 
@@ -90,18 +95,24 @@ async def _entries(
     is_ending = places[0].role == "ending"
     keys = [f"ending_{n + 1}" if is_ending else f"scene_{place.number + 1}" for n, place in enumerate(places)]
     fields = []
-    for key, hint in zip(keys, hints, strict=True):
+    for key, hint, place in zip(keys, hints, places, strict=True):
+        newcomer = _newcomer(premise, place)
         fields += [
-            Field(f"{key}_person", interview.say("hint_person"), 3, tuple(cast)),
-            Field(f"{key}_event", hint, 30, fewest_words=5),
+            Field(f"{key}_person", interview.say("hint_person"), 3, (newcomer.name,) if newcomer else tuple(cast)),
+            Field(f"{key}_in_one_sentence", hint, 30, fewest_words=5),
             Field(f"{key}_title", interview.say("hint_title"), 4),
         ]
     known = [premise.premise, *(entry.event for entry in earlier)]
     values = await interview.fill(f"outline.{keys[0]}", interview.messages(*parts), fields, known)
     return [
-        Entry(place, values[f"{key}_title"], values[f"{key}_event"], cast[values[f"{key}_person"]])
+        Entry(place, values[f"{key}_title"], values[f"{key}_in_one_sentence"], cast[values[f"{key}_person"]])
         for key, place in zip(keys, places, strict=True)
     ]
+
+
+def _newcomer(premise: Premise, place: Place) -> Member | None:
+    """The first scenes bring in one person each, so that nobody is left out of the story."""
+    return premise.cast[place.number].member if place.number < len(premise.cast) else None
 
 
 def outline_for(interview: Interview, outline: Sequence[Entry], place: Place) -> list[str]:

@@ -1,6 +1,6 @@
 """Random plays of the story so far. They tell what is true on arrival, and which conditions can be earned."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from random import Random
 from typing import TypeAlias
@@ -23,6 +23,8 @@ _OFFERED = 6
 # A condition is near enough if its share of the plays is within this part of the wanted share.
 _TOLERANCE = 0.4
 _PAIRED = 30
+# A condition is offered only if the choices sway it by this part of the most that they sway any.
+_LEAST_SWAY, _NOISE = 0.8, 0.04
 # A threshold needs this much room on either side, since later scenes can change how the compiler rounds a nudge.
 _MARGIN = 0.005
 
@@ -59,10 +61,10 @@ class Plays:
         """List the choices that all of these plays have made."""
         return [deed for deed, made in self._deeds.items() if made[plays].all()] if plays.any() else []
 
-    def conditions(self, among: Mask, share: float, read: set[str], spare: int = 0) -> list[Condition]:
+    def conditions(self, among: Mask, share: float, unread: Collection[str], spare: int = 0) -> list[Condition]:
         """Offer conditions that about this share of the plays meet, and that leave `spare` different plays outside.
 
-        If some concern an axis that is not yet `read`, only those are offered. None may fit.
+        If some test a value that is still `unread`, only those are offered. None may fit.
         """
         tests = [*self._thresholds(among, share), *map(Test, reversed(self._deeds))]
         ranked = self._ranked([(test,) for test in tests], among, share, spare)
@@ -70,7 +72,15 @@ class Plays:
             ranked += self._ranked(list(combinations(tests[:_PAIRED], 2)), among, share, spare)
         limit = max(_TOLERANCE, min((error for error, _ in ranked), default=0.0))
         near = [condition for error, condition in ranked if error <= limit]
-        return ([each for each in near if axes_read(each) - read] or near)[:_OFFERED]
+        sway = {condition: self._sway(condition) for condition in near}
+        near = [condition for condition in near if sway[condition] >= _LEAST_SWAY * max(sway.values())]
+        return ([each for each in near if values_tested(each).intersection(unread)] or near)[:_OFFERED]
+
+    def _sway(self, condition: Condition) -> float:
+        """Add up how far each choice moves the odds of meeting a condition, beyond what chance alone would show."""
+        met = self.passing(condition)
+        shifts = np.abs(np.stack(list(self._deeds.values())) @ (met - met.mean())) / _PLAYS
+        return float(shifts[shifts > _NOISE].sum())
 
     def _ranked(
         self, conditions: Sequence[Condition], among: Mask, share: float, spare: int
@@ -115,6 +125,6 @@ class Plays:
             yield game.state
 
 
-def axes_read(condition: Condition) -> set[str]:
-    """Name the axes that a condition reads."""
-    return {test.subject.axis for test in condition if isinstance(test.subject, Lean)}
+def values_tested(condition: Condition) -> set[str]:
+    """Name the values that a condition reads."""
+    return {test.subject.value for test in condition if isinstance(test.subject, Lean)}

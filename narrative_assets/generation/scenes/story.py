@@ -1,5 +1,6 @@
 """What the model has written of a story, and the draft that it makes."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,10 +24,11 @@ class Person(NamedTuple):
 
 
 class Premise(NamedTuple):
-    """What is settled before the outline."""
+    """What is settled before the outline. `job` is the player's."""
 
     title: str
     premise: str
+    job: str
     cast: tuple[Person, ...]
 
 
@@ -137,7 +139,7 @@ def _scene(written: Written, places: Sequence[Place]) -> Scene:
         effects = tuple(f"{lean.value} {option.amount if lean.high else -option.amount:+g}" for lean in option.leans)
         outcome = Outcome(_plain(option.result), effects=effects, next=branch or back)
         closes = f"not seen {branch}" if branch and place.role == "hub" else ""
-        choices.append(Choice(_plain(option.action), (outcome,), closes))
+        choices.append(Choice(_label(option.action), (outcome,), closes))
     priority = "" if place.role == "branch" else _PRIORITY
     title, act = written.entry.title, f"act{place.act + 1}"
     return Scene(place.id, act, title, _text(written), " and ".join(gate), priority, tuple(choices))
@@ -159,3 +161,8 @@ def _text(written: Written) -> str:
 def _plain(text: str) -> str:
     """Keep a model's braces as text."""
     return escaped(text) if has_variants(text) else text
+
+
+def _label(text: str) -> str:
+    """A choice can have no variants, and so no escapes. A space keeps its braces from opening one."""
+    return re.sub(r"\{(?=if\s)", "{ ", text)
