@@ -78,4 +78,5 @@ def _value(found: Mapping[str, object], field: Field) -> str:
         return text if text in field.options else chosen
     if len(words(text)) < field.fewest_words:
         raise BadReply(f"{field.key} needs {'a whole sentence' if field.fewest_words > 2 else 'more words'}")
-    return text
+    # A small model leaves out the full stop before a closing quotation mark.
+    return text + "." if field.fewest_words > 1 and " " in text and text[-1].isalnum() else text

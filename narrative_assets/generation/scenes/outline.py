@@ -1,5 +1,6 @@
 """The model's plan of a story: its premise and cast, its endings, and a line for each scene."""
 
+import re
 from collections.abc import Sequence
 
 from narrative_assets.generation.scenes.forms import BadReply, Field, read_form
@@ -13,6 +14,7 @@ from narrative_assets.storyworld.drafts.schema import Member
 CHAPTER = 6
 _LOOKED_BACK = 3
 _LONGEST_NAME = 40
+_NUMBERING = re.compile(r"^\w+ \d+: (?=\w)")
 
 
 def premise_question(interview: Interview, material: str) -> Question:
@@ -105,7 +107,12 @@ async def _entries(
     known = [premise.premise, *(entry.event for entry in earlier)]
     values = await interview.fill(f"outline.{keys[0]}", interview.messages(*parts), fields, known)
     return [
-        Entry(place, values[f"{key}_title"], values[f"{key}_in_one_sentence"], cast[values[f"{key}_person"]])
+        Entry(
+            place,
+            _NUMBERING.sub("", values[f"{key}_title"]),
+            values[f"{key}_in_one_sentence"],
+            cast[values[f"{key}_person"]],
+        )
         for key, place in zip(keys, places, strict=True)
     ]
 
