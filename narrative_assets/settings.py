@@ -18,21 +18,29 @@ from narrative_assets.storyworld.text_files import decode_text, read_file
 Reader = Literal["none", "embeddings"]
 Mode = Literal["draft", "prose", "raw"]
 _Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+_Count = Annotated[int, Meta(ge=0, le=10**6)]
 _Money = Annotated[float, Meta(ge=0, le=1e12)]
 
 # These are set by the writer itself: overriding them would break the reading of replies, or the cap on spending.
 _RESERVED = {"model", "messages", "n", "stream", "max_tokens", "max_completion_tokens"}
+_RESERVED_HEADERS = {"host", "connection", "content-length", "content-type", "transfer-encoding"}
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
-    """A model's price for a million tokens, in any one currency."""
+    """A model's price for a million tokens, in any one currency. `cached_input` is for a prefix that it has seen."""
 
     input: _Money
     output: _Money
+    cached_input: _Money | None = None
 
-    def of(self, prompt_tokens: float, completion_tokens: float) -> float:
-        """Give the cost of that many tokens."""
-        return (prompt_tokens * self.input + completion_tokens * self.output) / 1e6
+    def __post_init__(self) -> None:
+        if (self.cached_input or 0) > self.input:
+            raise ValueError("cached_input may not be more than input")
+
+    def of(self, prompt_tokens: float, completion_tokens: float, cached_tokens: float = 0) -> float:
+        """Give the cost of that many tokens. The cached ones are among the prompt's."""
+        saved = 0 if self.cached_input is None else cached_tokens * (self.input - self.cached_input)
+        return (prompt_tokens * self.input - saved + completion_tokens * self.output) / 1e6
 
 
 class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -61,17 +69,26 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     extra_body: dict[str, Any] = {}
     options: Annotated[dict[str, Any], Meta(description="The keywords that an installed writer is made with.")] = {}
     latest_prompt: Annotated[bool, Meta(description="Change to today's draft prompt, and buy again.")] = False
+    reasoning_tokens: Annotated[_Count | None, Meta(description="Added to each limit. Left out, as needed.")] = None
+    context_tokens: Annotated[_Positive | None, Meta(description="The server's context length.")] = None
+    batch_queue_tokens: Annotated[_Positive | None, Meta(description="The most prompt tokens in Batch jobs.")] = None
+    extra_headers: Annotated[dict[str, str], Meta(description="Write a secret as ${VARIABLE}.")] = {}
 
     def __post_init__(self) -> None:
         if self.base_url:
             origin(self.base_url)
         if reserved := _RESERVED.intersection(self.extra_body):
             raise ValueError(f"extra_body may not set {', '.join(sorted(reserved))}")
+        for header in self.extra_headers:
+            if not re.fullmatch(r"[\w.-]+", header, re.ASCII):
+                raise ValueError("a name in extra_headers may have only letters, digits and hyphens")
+            if header.lower() in _RESERVED_HEADERS:
+                raise ValueError(f"extra_headers may not set {header}")
 
     @property
     def reply_limit(self) -> int:
-        """The limit on tokens that applies in this mode."""
-        return self.passage_tokens if self.mode == "prose" else self.max_tokens
+        """The limit on tokens that applies in this mode, with any room for reasoning that is set."""
+        return (self.passage_tokens if self.mode == "prose" else self.max_tokens) + (self.reasoning_tokens or 0)
 
     @property
     def price(self) -> Price | None:
@@ -245,6 +262,10 @@ class ReviewSettings(Struct, frozen=True, forbid_unknown_fields=True):
     batch_api: bool | None = None
     max_cost: float | None = None
     extra_body: dict[str, Any] | None = None
+    reasoning_tokens: int | None = None
+    context_tokens: int | None = None
+    batch_queue_tokens: int | None = None
+    extra_headers: dict[str, str] | None = None
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -14,7 +14,14 @@ from narrative_assets.evaluation.transcripts import Transcript, sample_transcrip
 from narrative_assets.generation.writers.model import Usage
 from narrative_assets.generation.writers.registry import MODEL_WRITERS, with_flags
 from narrative_assets.llm.cache import CachedReply, ReplyCache, open_cache
-from narrative_assets.llm.client import LLMClient, RequestTag, model_fingerprint, request_id_of, run_with_client
+from narrative_assets.llm.client import (
+    LLMClient,
+    RequestTag,
+    model_fingerprint,
+    reasoning_room,
+    request_id_of,
+    run_with_client,
+)
 from narrative_assets.llm.errors import FatalError, RequestFailed
 from narrative_assets.llm.types import BATCH_RATE, Request
 from narrative_assets.parallel import Progress
@@ -109,8 +116,9 @@ class Reviewer:
         """Estimate what the requests that have no stored reply would use, if each reply reached its limit."""
         entries = msgspec.convert(self.store.read(REQUESTS, REVIEW).to_dicts(), list[CachedReply])
         cache, writer = ReplyCache(REVIEW, self.store.path(REQUESTS, REVIEW), entries, exact=False), self.writer
-        owed = [same[0] for name, same in self._by_request(plays).items() if not cache.find(name, writer.max_tokens)]
-        asked, written = sum(play.request.likely_prompt_tokens for play in owed), len(owed) * writer.max_tokens
+        owed = [same[0] for name, same in self._by_request(plays).items() if not cache.find(name, writer.reply_limit)]
+        most = writer.max_tokens + reasoning_room(self.store, writer).tokens
+        asked, written = sum(play.request.likely_prompt_tokens for play in owed), len(owed) * most
         cost = writer.price.of(asked, written) * (BATCH_RATE if writer.batch_api else 1) if writer.price else None
         return Usage(len(owed), asked, written, cost)
 
@@ -132,7 +140,7 @@ def _applicable(store: TableStore, flags: Mapping[str, Any]) -> ReviewSettings:
         moved = asked is not None and len({origin(url) if url else None for url in (own, asked)}) > 1
     except ValueError as error:
         raise NarrativeError(f"Bad review option: {error}.") from None
-    return replace(table, api_key_env=None) if moved else table
+    return replace(table, api_key_env=None, extra_headers=None, context_tokens=None) if moved else table
 
 
 def _findings(answer: CachedReply, transcript: Transcript) -> dict[str, Any]:

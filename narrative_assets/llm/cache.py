@@ -12,12 +12,13 @@ import polars as pl
 from msgspec import Struct
 
 from narrative_assets.llm.errors import FatalError
+from narrative_assets.llm.types import without_thoughts
 from narrative_assets.store.schema.generation import REQUESTS
 from narrative_assets.store.table_store import TableStore
 
 
 class CachedReply(Struct, frozen=True):
-    """A row of `requests`."""
+    """A row of `requests`. A `failed` one records what was paid, and is never given as an answer."""
 
     batch: str
     request_id: str
@@ -33,6 +34,11 @@ class CachedReply(Struct, frozen=True):
     cost: float | None
     received: float
     reply: str
+
+    @property
+    def answer(self) -> str:
+        """The reply without any reasoning in it."""
+        return without_thoughts(self.reply)
 
     def fits(self, limit: int) -> bool:
         """Tell whether a request with this token limit could have got this reply."""
@@ -56,11 +62,15 @@ class ReplyCache:
 
     def find(self, request_id: str, max_tokens: int) -> CachedReply | None:
         """Return the stored reply, unless it was cut off at a lower limit than this."""
-        entries = self._by_request.get(request_id, [])
+        entries = [entry for entry in self._by_request.get(request_id, []) if entry.status != "failed"]
         if self._exact:
             return next((entry for entry in entries if entry.fits(max_tokens)), None)
         entry = entries[-1] if entries else None
         return None if entry and entry.status == "truncated" and entry.max_tokens < max_tokens else entry
+
+    def has_row_since(self, request_id: str, moment: float) -> bool:
+        """Tell whether anything has been stored for a request since this Unix time."""
+        return any(entry.received >= moment for entry in self._by_request.get(request_id, []))
 
     def replies_for(self, generation_id: str) -> list[CachedReply]:
         """Return the replies that were paid for in the name of one generation."""
@@ -123,7 +133,9 @@ def _compact(store: TableStore, part: str, path: Path) -> None:
     """Move the log into the table. If a run dies before the file is gone, the next one finds nothing new in it."""
     if path.exists():
         rows = pl.concat([store.read(REQUESTS, part), REQUESTS.frame(map(msgspec.structs.asdict, _whole_lines(path)))])
-        store.write(REQUESTS, part, rows.unique(["request_id", "max_tokens"], keep="first", maintain_order=True))
+        # A request has one answer under each limit, and may have failed any number of times.
+        key = ["request_id", "max_tokens", pl.when(status="failed").then("received")]
+        store.write(REQUESTS, part, rows.filter(pl.struct(key).is_first_distinct()))
         path.unlink()
 
 

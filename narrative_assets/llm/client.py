@@ -1,6 +1,7 @@
 """The one way to a model's reply: from the cache if it is there, and else within the rate limits and the budget."""
 
 import asyncio
+import logging
 import threading
 import time
 import uuid
@@ -17,14 +18,23 @@ from narrative_assets.llm.backends.endpoint import base_url
 from narrative_assets.llm.backends.local import LocalBackend, fingerprint
 from narrative_assets.llm.budget import Budget
 from narrative_assets.llm.cache import CachedReply, ReplyCache
-from narrative_assets.llm.errors import FatalError, JobStillOpen, RequestFailed, RetryableError
+from narrative_assets.llm.errors import (
+    FatalError,
+    JobStillOpen,
+    LimitRejected,
+    RequestFailed,
+    RequestTooLong,
+    RetryableError,
+)
 from narrative_assets.llm.rate_limit import RateLimiter, retry
+from narrative_assets.llm.reasoning import ReasoningRoom, marker_path
 from narrative_assets.llm.types import BATCH_RATE, Backend, Reply, Request
 from narrative_assets.settings import WriterSettings
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 FIRST_BACKOFF = 0.5
 # How long a server may throttle every request, or answer none from the start, before that counts as an outage.
@@ -59,6 +69,11 @@ def request_id_of(model_hash: str, request: Request) -> str:
     return content_id(msgspec.json.encode([model_hash, request.messages, request.schema, request.seed], order="sorted"))
 
 
+def reasoning_room(store: TableStore, writer: WriterSettings) -> ReasoningRoom:
+    """Give the room for reasoning that the settings, or this store's earlier replies, call for."""
+    return ReasoningRoom(writer, marker_path(store.root, model_fingerprint(writer)))
+
+
 def _open_backends(writer: WriterSettings, cache: ReplyCache, model_hash: str) -> list[Backend]:
     """Choose the back ends. The first takes new requests; another only collects jobs that an earlier run left open."""
     if writer.name == "local":
@@ -87,10 +102,11 @@ class LLMClient:
         self._online = writer.name == "openai" and not writer.batch_api
         self._last_reply, self._reached, self._failures, self._slowest = time.monotonic(), False, 0, 0.0
         self._in_flight: dict[str, float] = {}
+        self._room, self._wasted, self._warned = reasoning_room(store, writer), 0, False
 
     async def ask(self, request: Request, tag: RequestTag) -> CachedReply:
         """Return the cached reply to a request, or get one and cache it. Raises RequestFailed or FatalError."""
-        request_id = request_id_of(self._fingerprint, request)
+        request_id, request = request_id_of(self._fingerprint, request), self._room.as_set(request)
         while (entry := self.cache.find(request_id, request.max_tokens)) is None:
             # A request keeps its slot while it waits to try again, so that a server in trouble gets less work.
             async with self._slots:
@@ -138,12 +154,37 @@ class LLMClient:
         return False
 
     async def _attempt(self, request_id: str, request: Request, tag: RequestTag) -> None:
+        sent = self._room.to_send(request_id, request)
+        try:
+            reply = await self._buy(request_id, request, sent, tag)
+        except (RequestTooLong, LimitRejected):
+            if self._room.shrink(request, sent):
+                return
+            raise
+        if reply.status == "aborted":
+            raise RetryableError(str(reply.error))
+        if reply.status == "failed":
+            raise self._failure(reply, tag)
+        self._failures = self._wasted = 0
+
+    def _failure(self, reply: Reply, tag: RequestTag) -> RequestFailed:
+        """Name the cause of a reply that was paid for in vain, and stop the run if no others come."""
+        if not self._warned:
+            log.warning("A reply cannot be used, and a rerun asks again: %s.", reply.error)
+        self._wasted, self._warned = self._wasted + (not tag.failed_before), True
+        if self._online and self._wasted >= _FAILURES_IN_AN_OUTAGE:
+            stop = FatalError(f"{self._wasted} replies in a row cannot be used: {reply.error}. {_RERUN}")
+            self.fatal_error = self.fatal_error or stop
+        return RequestFailed(reply.error)
+
+    async def _buy(self, request_id: str, request: Request, sent: Request, tag: RequestTag) -> Reply:
+        """Send a request once, within the rate and the budget, and store whatever was paid for."""
         if self._online and not self.fatal_error:
             # Providers count the whole limit on the reply against the rate, whatever comes of it.
-            tokens = request.likely_prompt_tokens + request.max_tokens
+            tokens = sent.likely_prompt_tokens + sent.max_tokens
             await asyncio.sleep(self._limiter.delay(tokens, time.monotonic()))
         backend = next((each for each in self._backends if each.has_job_for(request_id)), self._backends[0])
-        most = self._cost(backend, request.most_prompt_tokens, request.max_tokens) or 0.0
+        most = self._cost(backend, sent.most_prompt_tokens, sent.max_tokens) or 0.0
         # A batch job outlives its run, so the run that collects it must find its reservations again.
         reservation = request_id if backend.deferred else uuid.uuid4().hex
         self._raise_if_stopped()
@@ -151,7 +192,7 @@ class LLMClient:
             await self._budget.reserve(reservation, most, owed=backend.has_job_for(request_id))
         try:
             self._raise_if_stopped()  # The run may have stopped during the wait for room in the budget.
-            reply = await self._send(backend, request_id, request)
+            reply = self._room.observe(request_id, request, await self._send(backend, request_id, sent))
         except asyncio.CancelledError:
             if self._budget and backend.deferred and not backend.has_job_for(request_id):
                 self._budget.settle(reservation, 0.0)  # It had not yet gone into a job.
@@ -160,15 +201,17 @@ class LLMClient:
             if self._budget and not isinstance(error, JobStillOpen):
                 self._budget.settle(reservation, most if isinstance(error, RetryableError) and error.billable else 0.0)
             raise
-        self._last_reply, self._reached, self._failures = time.monotonic(), True, 0
-        cost = self._cost(backend, reply.prompt_tokens, reply.completion_tokens)
+        self._last_reply, self._reached = time.monotonic(), True
+        cost = self._cost(backend, reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens)
         row = msgspec.structs.asdict(reply) | tag._asdict() | {"reply": reply.text, "model": self._writer.model}
         row |= {"batch": self.cache.part, "request_id": request_id, "cost": cost, "received": time.time()}
+        row["status"] = reply.status if reply.is_answer else "failed"
         try:
             await self.cache.append(msgspec.convert(row, CachedReply))
         finally:
             if self._budget:
                 self._budget.settle(reservation, most if cost is None else cost)
+        return reply
 
     async def _send(self, backend: Backend, request_id: str, request: Request) -> Reply:
         if backend.deferred:
@@ -185,10 +228,10 @@ class LLMClient:
         if self.fatal_error:
             raise FatalError(str(self.fatal_error))
 
-    def _cost(self, backend: Backend, prompt_tokens: int | None, completion_tokens: int | None) -> float | None:
-        if not self._writer.price or prompt_tokens is None or completion_tokens is None:
+    def _cost(self, backend: Backend, asked: int | None, written: int | None, cached: int = 0) -> float | None:
+        if not self._writer.price or asked is None or written is None:
             return None
-        return self._writer.price.of(prompt_tokens, completion_tokens) * (BATCH_RATE if backend.deferred else 1)
+        return self._writer.price.of(asked, written, cached) * (BATCH_RATE if backend.deferred else 1)
 
 
 def run_with_client(

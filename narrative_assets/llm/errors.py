@@ -23,8 +23,24 @@ class RequestFailed(Exception):
     """This request gets no reply in this run. Others may."""
 
 
+class RequestTooLong(RequestFailed):
+    """The server rejects the prompt and the limit on the reply as more than it can take."""
+
+
 class FatalError(NarrativeError):
     """No request can succeed until the user acts."""
+
+
+class KeyRejected(FatalError):
+    """The server wants a key, or another one."""
+
+
+class UnknownModel(FatalError):
+    """The server has no such model, or no chat completions at that address."""
+
+
+class LimitRejected(FatalError):
+    """The model takes no limit on a reply that is this high, whatever the prompt."""
 
 
 class JobStillOpen(FatalError):

@@ -1,5 +1,6 @@
 """A request to a model, its reply, and the protocol of the back ends that turn one into the other."""
 
+import re
 from typing import Any, Literal, Protocol, TypeAlias
 
 import msgspec
@@ -15,7 +16,10 @@ _TOKENS_AROUND_A_MESSAGE = 32
 
 
 class Request(Struct, frozen=True):
-    """A chat completion request. A `schema` holds the reply to that JSON Schema."""
+    """A chat completion request. A `schema` holds the reply to that JSON Schema.
+
+    `max_tokens` limits the visible answer: the client adds room for a model that reasons first.
+    """
 
     messages: Messages
     max_tokens: int
@@ -28,20 +32,37 @@ class Request(Struct, frozen=True):
         return sum(len(message["content"]) for message in self.messages) // CHARACTERS_PER_TOKEN
 
     @property
+    def fewest_prompt_tokens(self) -> int:
+        """Bound the prompt's tokens from below: no token holds two words."""
+        return sum(len(re.findall(r"\w+", message["content"])) for message in self.messages)
+
+    @property
     def most_prompt_tokens(self) -> int:
         """Bound the prompt's tokens from above: no token is shorter than a byte."""
         return len(msgspec.json.encode([self.messages, self.schema])) + _TOKENS_AROUND_A_MESSAGE * len(self.messages)
 
 
 class Reply(Struct, frozen=True):
-    """A model's reply, written under the limit `max_tokens`. The counts are None if the server gave none."""
+    """A model's reply, written under the limit `max_tokens`. The counts are None if the server gave none.
 
-    status: Literal["ok", "truncated", "refused"]
+    Three statuses are paid for and yet no answer. An `aborted` request is retried, a `starved` one is sent again with
+    room for reasoning, and a `failed` one waits for a rerun.
+    """
+
+    status: Literal["ok", "truncated", "refused", "aborted", "starved", "failed"]
     text: str
     max_tokens: int
     error: str | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    cached_tokens: int = 0
+    reasoned: bool = False
+    from_ollama: bool = False
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether the reply stands, so that the same request is not sent again."""
+        return self.status in ("ok", "truncated", "refused")
 
 
 class Backend(Protocol):
@@ -63,6 +84,12 @@ class Backend(Protocol):
 def truncation_message(max_tokens: int) -> str:
     """Describe a truncated reply."""
     return f"the reply was cut off at {max_tokens:,} tokens, or at the end of the model's context"
+
+
+def without_thoughts(text: str) -> str:
+    """Remove the reasoning that some servers leave before the answer, whether or not it was finished."""
+    answer = text.rpartition("</think>")[2].strip()
+    return "" if answer.startswith("<think>") else answer
 
 
 def turn(role: str, content: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ from narrative_assets.generation.configs import batches_for, check_numbering, co
 from narrative_assets.generation.writers.base import Writer
 from narrative_assets.generation.writers.model import ModelWriter, Usage
 from narrative_assets.generation.writers.registry import WriterChoice, make_writer
+from narrative_assets.llm.client import reasoning_room
 from narrative_assets.llm.types import BATCH_RATE
 from narrative_assets.pipeline.graph import stages
 from narrative_assets.pipeline.stage import StageContext
@@ -44,8 +45,9 @@ def estimate(store: TableStore, choice: WriterChoice, worlds: int) -> Estimate:
         unknown = Usage(cost=0 if writer.name == "procedural" else None)
         return Estimate(owed, unknown, unknown, storage)
     samples = [writer.estimate(space.config(store.settings.seed, n)) for n in range(size)]
-    likely, most = (_total(writer.settings, owed, uses) for uses in zip(*samples, strict=True))
-    return Estimate(owed, likely, most, storage)
+    (likely, most), settings = zip(*samples, strict=True), writer.settings
+    room = reasoning_room(store, settings).tokens
+    return Estimate(owed, _total(settings, owed, likely), _total(settings, owed, most, room), storage)
 
 
 def _owed(store: TableStore, batch: str, count: int, writer: Writer) -> int:
@@ -53,9 +55,10 @@ def _owed(store: TableStore, batch: str, count: int, writer: Writer) -> int:
     return count - len(configs) + len(open_tasks(store, batch, configs, writer))
 
 
-def _total(writer: WriterSettings, configs: int, uses: tuple[Usage, ...]) -> Usage:
+def _total(writer: WriterSettings, configs: int, uses: tuple[Usage, ...], room: int = 0) -> Usage:
     columns = zip(*((use.requests, use.prompt_tokens, use.completion_tokens) for use in uses), strict=True)
     requests, asked, written = (configs * fmean(column) for column in columns)
+    written += requests * room
     cost = writer.price.of(asked, written) * (BATCH_RATE if writer.batch_api else 1) if writer.price else None
     return Usage(requests, asked, written, cost)
 

@@ -18,11 +18,19 @@ class Answer:
     status: int = 200
     headers: dict = field(default_factory=dict)
     short: bool = False
+    fills_limit: bool = False
 
 
 def says(content, finish="stop", **message):
     usage = {"prompt_tokens": PROMPT_TOKENS, "completion_tokens": COMPLETION_TOKENS}
-    return Answer({"choices": [{"message": {"content": content, **message}, "finish_reason": finish}], "usage": usage})
+    choice = {"message": {"content": content, **message}, "finish_reason": finish}
+    return Answer({"choices": [choice], "usage": usage}, fills_limit=finish == "length")
+
+
+def counted(answer, prompt=PROMPT_TOKENS, completion=COMPLETION_TOKENS, **more):
+    """The same answer with counts of the test's own, which the server leaves as they are."""
+    usage = {"prompt_tokens": prompt, "completion_tokens": completion, **more}
+    return Answer(answer.body | {"usage": usage})
 
 
 def fails(status, message="it went wrong", code=None, **headers):
@@ -43,6 +51,7 @@ class Provider(ThreadingHTTPServer):
         self.bodies, self.headers, self.tries = [], [], Counter()
         self.files, self.jobs, self.poll_failures = {}, {}, []
         self.finish = lambda lines: ("completed", lines)
+        self.pages, self.queue_limit = {}, None
         self.closing, self.guard = threading.Event(), threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -61,7 +70,19 @@ class Provider(ThreadingHTTPServer):
             tries = self.tries[key]
             self.tries[key] += 1
             self.bodies.append(body)
-        return self.respond(body, tries)
+        answer = self.respond(body, tries)
+        if answer.fills_limit:
+            return counted(answer, completion=body.get("max_tokens", body.get("max_completion_tokens")))
+        return answer
+
+    def enqueue(self, job):
+        """Fails a job that would pass `queue_limit`, as OpenAI does."""
+        running = [each for each in self.jobs.values() if each["status"] == "in_progress"]
+        lines = [line for each in running for line in self.files[each["input_file_id"]].splitlines()]
+        queued = sum(len(turn["content"]) for line in lines for turn in json.loads(line)["body"]["messages"]) // 4
+        if self.queue_limit is not None and queued > self.queue_limit:
+            message = f"Enqueued token limit reached for m. Limit: {self.queue_limit:,} enqueued tokens."
+            job |= {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded", "message": message}]}}
 
     def job(self, name):
         """`finish(lines)` gives a job's status and the requests that it got to."""
@@ -102,11 +123,15 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.path == "/v1/batches":
             name = f"batch-{len(server.jobs)}"
             server.jobs[name] = json.loads(data) | {"id": name, "status": "in_progress"}
+            server.enqueue(server.jobs[name])
             self._send(Answer(server.jobs[name]))
         else:
             self._send(fails(404, "no such path"))
 
     def do_GET(self):
+        if not self.path.startswith(("/v1/files", "/v1/batches")):
+            page = self.server.pages.get(self.path)
+            return self._send(Answer(page) if page else fails(404, "no such path"))
         kind, *name = self.path.partition("?")[0].split("/")[2:]
         if kind == "files":
             self._send(Answer(self.server.files[name[0]]))

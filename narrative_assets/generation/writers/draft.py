@@ -34,7 +34,7 @@ class DraftWriter(ModelWriter):
         repairs_left = settings.repairs - (last.repair or 0)
         if last.status == "ok":
             return self.mode == "raw" or repairs_left <= 0
-        cut_for_good = last.status == "truncated" and (last.max_tokens or 0) >= settings.max_tokens
+        cut_for_good = last.status == "truncated" and (last.max_tokens or 0) >= settings.reply_limit
         return last.status == "refused" or cut_for_good or repairs_left < 0
 
     async def attempts(self, client: LLMClient, task: Task, judge: Judge) -> AsyncIterator[Attempt]:

@@ -148,8 +148,9 @@ def with_flags(default: WriterSettings, flags: Mapping[str, Any]) -> WriterSetti
             raise NarrativeError(f"{_flag(needless[0])} is for --writer openai; the local writer runs in this process.")
         return msgspec.structs.replace(writer, base_url="", api_key_env="", batch_api=False, extra_body={})
     moved = len({origin(url) if url else None for url in (default.base_url, writer.base_url)}) > 1
-    # The variable in narrative.toml holds the key of the server in narrative.toml, and of no other.
-    return msgspec.structs.replace(writer, api_key_env="") if moved and "api_key_env" not in given else writer
+    # The key and the headers in narrative.toml are for the server in narrative.toml, and for no other.
+    unset: dict[str, Any] = {"api_key_env": "", "extra_headers": {}, "context_tokens": None}
+    return msgspec.structs.replace(writer, **{key: unset[key] for key in unset if moved and key not in given})
 
 
 def _flag(key: str) -> str:

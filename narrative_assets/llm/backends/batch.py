@@ -3,6 +3,8 @@
 import asyncio
 import json
 import logging
+import re
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Final, TypeVar
@@ -13,7 +15,7 @@ from msgspec import Struct
 from openai.types import Batch
 
 from narrative_assets.llm.backends.endpoint import endpoint_for
-from narrative_assets.llm.backends.openai import ChatDialect, client_for
+from narrative_assets.llm.backends.openai import ChatDialect, client_for, true_status
 from narrative_assets.llm.batching import Batcher, Queued
 from narrative_assets.llm.cache import ReplyCache
 from narrative_assets.llm.errors import FatalError, JobStillOpen, RequestFailed, RetryableError
@@ -30,14 +32,27 @@ LINGER, FIRST_POLL, MAX_POLL = 1.0, 1.0, 60.0
 _ROUTE: Final = "/v1/chat/completions"
 _FINISHED = ("completed", "expired", "cancelled", "failed")
 _TRIES = 10
+_QUEUE_FULL = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
+_QUEUE_LIMIT = re.compile(r"Limit: (\d[\d,]*)")
+# Our count of a job's tokens is an estimate.
+_QUEUE_SHARE = 0.8
 
 
 class _Job(Struct):
-    """A job on record. `limits` has the token limit of each request whose reply is still to be collected."""
+    """A job on record. `limits` has the token limit of each request whose reply is still to be collected.
+
+    `tokens` estimates its prompts, and `made` is its Unix time. Older records have neither.
+    """
 
     file_id: str
     limits: dict[str, int]
     batch_id: str | None = None
+    tokens: int = 0
+    made: float = 0.0
+
+
+class _QueueFull(Exception):
+    """The job would pass the account's limit on queued tokens. It has cost nothing."""
 
 
 class BatchBackend(Backend):
@@ -53,14 +68,16 @@ class BatchBackend(Backend):
         self._job_of = {request_id: job for job in self._jobs for request_id in job.limits}
         self._results: dict[str, asyncio.Task[dict[str, Reply | Exception]]] = {}
         self._batcher: Batcher[_Job] = Batcher(self._upload, LINGER)
+        self._queue_tokens = writer.batch_queue_tokens
 
     async def complete(self, request_id: str, request: Request) -> Reply:
         """Put the request into a job, unless it is in one, and wait for the job's end."""
-        job = self._job_of.get(request_id) or await self._batcher.submit(request_id, request)
-        if job.file_id not in self._results:
-            self._results[job.file_id] = asyncio.create_task(self._collect(job))
-        result = (await asyncio.shield(self._results[job.file_id])).get(request_id)
-        del self._job_of[request_id]
+        while True:
+            job = self._job_of.get(request_id) or await self._batcher.submit(request_id, request)
+            result = (await asyncio.shield(self._collection(job))).get(request_id)
+            del self._job_of[request_id]
+            if not isinstance(result, _QueueFull):
+                break
         if isinstance(result, Reply):
             return result
         raise result or RetryableError("the batch job ended before it came to this request")
@@ -76,31 +93,63 @@ class BatchBackend(Backend):
         await self._client.close()
 
     async def _upload(self, group: list[Queued[_Job]]) -> None:
-        for members, content in self._files(group):
+        """Make the group's jobs: all at once, or under a limit on queued tokens, each when the last has ended."""
+        while group:
+            while self._queue_tokens and (running := [task for task in self._results.values() if not task.done()]):
+                await asyncio.wait(running)
+            members, content, tokens = self._next_file(group)
             upload = partial(self._client.files.create, file=("requests.jsonl", content), purpose="batch")
             file = await self._call(upload)
-            job = _Job(file.id, {each.request_id: each.request.max_tokens for each in members})
-            self._jobs.append(job)
+            if any(each.result.done() for each in members):
+                # A request was cancelled meanwhile, and the budget no longer holds it.
+                group = [each for each in group if not each.result.done()]
+                continue
+            group = group[len(members) :]
+            limits = {each.request_id: each.request.max_tokens for each in members}
+            self._jobs.append(job := _Job(file.id, limits, tokens=tokens, made=time.time()))
             self._job_of.update(dict.fromkeys(job.limits, job))
             self._save()
+            self._collection(job)
             for each in members:
                 each.result.set_result(job)
 
-    def _files(self, group: list[Queued[_Job]]) -> Iterator[tuple[list[Queued[_Job]], bytes]]:
+    def _next_file(self, group: list[Queued[_Job]]) -> tuple[list[Queued[_Job]], bytes, int]:
+        """Take as many requests as fit into one job, and give them with their file and their prompts' tokens."""
         members: list[Queued[_Job]] = []
-        content = bytearray()
-        for each in group:
-            body = self._dialect.body(each.request)
+        content, tokens = bytearray(), 0
+        for each in group[:MAX_REQUESTS]:
+            body, more = self._dialect.body(each.request), each.request.likely_prompt_tokens
             line = msgspec.json.encode({"custom_id": each.request_id, "method": "POST", "url": _ROUTE, "body": body})
-            if members and (len(members) == MAX_REQUESTS or len(content) + len(line) >= MAX_BYTES):
-                yield members, bytes(content)
-                members, content = [], bytearray()
+            too_many_tokens = self._queue_tokens is not None and tokens + more > self._queue_tokens
+            if members and (too_many_tokens or len(content) + len(line) >= MAX_BYTES):
+                break
             members.append(each)
             content += line + b"\n"
-        if members:
-            yield members, bytes(content)
+            tokens += more
+        return members, bytes(content), tokens
+
+    def _collection(self, job: _Job) -> "asyncio.Task[dict[str, Reply | Exception]]":
+        if job.file_id not in self._results:
+            self._results[job.file_id] = asyncio.create_task(self._collect(job))
+        return self._results[job.file_id]
 
     async def _collect(self, job: _Job) -> dict[str, Reply | Exception]:
+        was_alone = self._queue_tokens is not None
+        try:
+            return await self._run(job)
+        except _QueueFull as full:
+            names, job.limits = list(job.limits), {}
+            self._save()
+            if was_alone and len(names) == 1:
+                remedy = "Run again when the account's other jobs have ended."
+                raise FatalError(f"The Batch queue has no room for one request ({full}). {remedy}") from None
+            if job.tokens:
+                stated = [int(int(each.replace(",", "")) * _QUEUE_SHARE) for each in _QUEUE_LIMIT.findall(str(full))]
+                self._queue_tokens = max(1, min(job.tokens // 2, self._queue_tokens or job.tokens, *stated))
+                log.warning("The Batch queue is full, so jobs of %d tokens go one at a time.", self._queue_tokens)
+            return dict.fromkeys(names, full)
+
+    async def _run(self, job: _Job) -> dict[str, Reply | Exception]:
         if job.batch_id is None:
             job.batch_id = (await self._call(lambda: self._start(job))).id
             self._save()
@@ -109,6 +158,9 @@ class BatchBackend(Backend):
         while (batch := await self._call(lambda: self._client.batches.retrieve(batch_id))).status not in _FINISHED:
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_POLL)
+        faults = (batch.errors and batch.errors.data) or []
+        if full := next((each for each in faults if _QUEUE_FULL.search(f"{each.code} {each.message}")), None):
+            raise _QueueFull(self._endpoint.redact(str(full.message)))
         results: dict[str, Reply | Exception] = {}
         # A job that expired or was cancelled has still written, and billed, a part of its replies.
         for file_id in filter(None, (batch.error_file_id, batch.output_file_id)):
@@ -117,8 +169,8 @@ class BatchBackend(Backend):
         job.limits = {name: limit for name, limit in job.limits.items() if isinstance(results.get(name), Reply)}
         self._save()
         if batch.status == "failed":
-            reasons = [error.message for error in (batch.errors and batch.errors.data) or []]
-            raise FatalError(self._endpoint.redact(f"The batch job {batch_id} failed: {next(iter(reasons), None)}"))
+            reason = faults[0].message if faults else "no reason is given"
+            raise FatalError(self._endpoint.redact(f"The batch job {batch_id} failed: {reason}"))
         return results
 
     async def _start(self, job: _Job) -> Batch:
@@ -129,16 +181,17 @@ class BatchBackend(Backend):
         return await self._client.batches.create(input_file_id=job.file_id, endpoint=_ROUTE, completion_window="24h")
 
     def _read(self, content: bytes, job: _Job) -> Iterator[tuple[str, Reply | Exception]]:
-        dialect = self._dialect
-        for line in map(json.loads, filter(bytes.strip, content.splitlines())):
-            name, response = line["custom_id"], line.get("response")
-            if response and name in job.limits:
-                status, text, limit = response["status_code"], json.dumps(response["body"]), job.limits[name]
-                try:
-                    reply = dialect.reply(text, limit) if status == 200 else dialect.refusal(status, text, limit)
-                    yield name, reply or dialect.error(status, text, {})
-                except RetryableError as error:
-                    yield name, error
+        for line in content.splitlines():
+            try:
+                row = json.loads(line)
+                name, response = row["custom_id"], row["response"]
+                limit, status, text = job.limits[name], int(response["status_code"]), json.dumps(response["body"])
+            except (ValueError, KeyError, TypeError):
+                continue  # The line holds no response, so its request is retried like any that the job did not reach.
+            try:
+                yield name, self._dialect.read(true_status(status, text), text, {}, limit)
+            except (RetryableError, RequestFailed, FatalError) as error:
+                yield name, error
 
     async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
         """Call the API, with retries of its own: a request's retries would put the request into a second job."""
@@ -156,6 +209,8 @@ class BatchBackend(Backend):
         except openai.APIConnectionError:
             raise RetryableError("cannot connect") from None
         except openai.APIStatusError as error:
+            if error.status_code in (400, 429) and _QUEUE_FULL.search(error.response.text):
+                raise _QueueFull(self._dialect.error_message(error.response.text)) from None
             if error.status_code in (404, 405):
                 raise RequestFailed(f"it has no such service, or has lost a job that {self._path} lists") from None
             raise self._dialect.error(error.status_code, error.response.text, error.response.headers) from None
@@ -169,8 +224,14 @@ class BatchBackend(Backend):
             remedy = "Restore it, or remove it to give up its jobs."
             raise FatalError(f"{self._path} is damaged ({error}). {remedy}") from None
         for job in jobs:
-            job.limits = {name: limit for name, limit in job.limits.items() if not self._cache.find(name, limit)}
+            job.made = job.made or self._path.stat().st_mtime
+            job.limits = {name: limit for name, limit in job.limits.items() if not self._is_stored(job, name)}
         return jobs
+
+    def _is_stored(self, job: _Job, request_id: str) -> bool:
+        """Tell whether the cache has what the job gave for a request, be it an answer or a failure."""
+        answer = self._cache.find(request_id, job.limits[request_id])
+        return answer is not None or self._cache.has_row_since(request_id, job.made)
 
     def _save(self) -> None:
         if jobs := [job for job in self._jobs if job.limits]:

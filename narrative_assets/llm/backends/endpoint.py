@@ -1,4 +1,4 @@
-"""Where requests go, and which key, if any, goes with them."""
+"""Where requests go, and which key and headers, if any, go with them."""
 
 import os
 import re
@@ -10,19 +10,26 @@ from narrative_assets.settings import WriterSettings, origin
 OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_KEY = "OPENAI_API_KEY"
 _OWN_KEYS = {origin(OPENAI_URL): OPENAI_KEY, origin("https://api.anthropic.com"): "ANTHROPIC_API_KEY"}
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+# A header's value that is shorter than this is no secret, and would match ordinary words in a message.
+_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A server's base URL, with its key and the variable that the key came from."""
+    """A server's base URL, with its key, the variable that the key came from, and the user's own headers."""
 
     url: str
     key_variable: str
     key: str = field(repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
 
     def redact(self, text: str) -> str:
-        """Remove the key, which some servers repeat in their errors, whole or with its middle starred out."""
-        return re.sub(r"\S*\*{4,}\S*", "[key]", text.replace(self.key, "[key]") if self.key else text)
+        """Remove the key and other secrets, which some servers repeat in their errors, whole or starred out."""
+        for secret in sorted(filter(None, (self.key, *self.secrets)), key=len, reverse=True):
+            text = text.replace(secret, "[key]")
+        return re.sub(r"\S*\*{4,}\S*", "[key]", text)
 
 
 def base_url(writer: WriterSettings) -> str:
@@ -45,4 +52,21 @@ def endpoint_for(writer: WriterSettings) -> Endpoint:
         raise NarrativeError(f"Set {named} to the key for {url}, or name another server with --base-url.")
     if not re.fullmatch(r"[!-~]*", key):
         raise NarrativeError(f"{variable} holds spaces or other characters that no key has.")
-    return Endpoint(url, variable, key)
+    headers = {name.lower(): _header_value(name, value) for name, value in writer.extra_headers.items()}
+    named = [os.environ[name].strip() for value in writer.extra_headers.values() for name in _VARIABLE.findall(value)]
+    written = [part for value in headers.values() for part in value.split() if len(part) >= _SHORTEST_SECRET]
+    return Endpoint(url, variable, key, headers, (*named, *written))
+
+
+def _header_value(header: str, template: str) -> str:
+    """Fill in each ${VARIABLE} from the environment."""
+
+    def fill(found: re.Match[str]) -> str:
+        if value := os.environ.get(found[1], "").strip():
+            return value
+        raise NarrativeError(f"Set {found[1]}, which the header {header} in extra_headers needs.")
+
+    value = _VARIABLE.sub(fill, template).strip()
+    if not re.fullmatch(r"[ -~]*", value):
+        raise NarrativeError(f"The header {header} in extra_headers holds a line break or a character outside ASCII.")
+    return value

@@ -1,4 +1,4 @@
-"""The online back end, and chat completions as servers really speak them: bodies, replies, and what errors mean."""
+"""The online back end, and chat completions as servers really speak them: the bodies, and what errors mean."""
 
 import asyncio
 import email.utils
@@ -10,84 +10,84 @@ from collections.abc import Mapping
 from typing import Any
 
 import httpx
-import msgspec
 import openai
-from msgspec import Struct
+from msgspec.structs import replace
 
+from narrative_assets.llm.backends.completions import read_completion
+from narrative_assets.llm.backends.context import OLLAMA_DEFAULT, ollama_context, overflow
 from narrative_assets.llm.backends.endpoint import OPENAI_KEY, OPENAI_URL, Endpoint, endpoint_for
-from narrative_assets.llm.errors import FatalError, RequestFailed, RetryableError
+from narrative_assets.llm.errors import (
+    FatalError,
+    KeyRejected,
+    LimitRejected,
+    RequestFailed,
+    RequestTooLong,
+    RetryableError,
+    UnknownModel,
+)
 from narrative_assets.llm.types import ANY_OBJECT, Backend, Reply, Request, truncation_message
 from narrative_assets.settings import WriterSettings, origin
 
 log = logging.getLogger(__name__)
 
 _OTHER_LIMIT = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_NO_MONEY = re.compile(r"insufficient_quota|billing_hard_limit|credit balance")
+_NO_MONEY = re.compile(r"insufficient_quota|billing_hard_limit|credit balance|api usage limit|spend(ing)?.limit")
 _NO_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model\b.{0,120}(not found|does not exist)")
 _UNSUPPORTED = re.compile(r"unsupported|not support|unrecognized|unknown|not permitted|unexpected|unavailable")
-_TOO_LONG = re.compile(r"context.(length|size|window)")
-_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt")
+_TOO_LONG = re.compile(r"context.(length|size|window)|request too large|(prompt|input) is too long")
+_LIMIT_TOO_HIGH = re.compile(
+    r"max_(completion_|new_)?tokens.{0,200}(too large|at most|maximum|less than|exceed|<=|range)"
+)
+_LIMIT_REACHED = re.compile(r"output limit was reached")
+_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|(input|prompt) was flagged|flagged_input")
+_THROTTLED = re.compile(r"rate.?limit|too.many.requests")
+# Anthropic rejects a schema with any of these. It is better sent without them than not at all.
+_BOUND = re.compile(r"(min|max)(Length|Items|imum)|pattern")
 _OPTIONAL = {"response_format": re.compile(r"response_format|json_schema"), "seed": re.compile(r"\bseed\b")}
 _ERROR_WIDTH = 300
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PLAIN_HEADERS = re.compile(r"host|accept.*|connection|content-.*|transfer-encoding|user-agent|x-stainless-raw.*")
 
 
-class _Part(Struct):
-    type: str = "text"
-    text: str = ""
-
-
-class _Message(Struct):
-    content: str | list[_Part] | None = None
-    refusal: str | None = None
-
-
-class _Choice(Struct):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Usage(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class _Completion(Struct):
-    choices: list[_Choice]
-    usage: _Usage | None = None
-
-
 class OpenAIBackend(Backend):
     """Sends each request at once to a server that speaks OpenAI's chat completions."""
 
     def __init__(self, writer: WriterSettings) -> None:
-        self._endpoint, self._timeout = endpoint_for(writer), writer.timeout
-        self._client, self._dialect = client_for(self._endpoint, writer.timeout), ChatDialect(writer, self._endpoint)
+        self.endpoint, self._writer, self._timeout = endpoint_for(writer), writer, writer.timeout
+        self.client, self.dialect = client_for(self.endpoint, writer.timeout), ChatDialect(writer, self.endpoint)
+        self._context = writer.context_tokens
 
     async def complete(self, request_id: str, request: Request) -> Reply:
+        """Post the request, and fail a reply that was written without the whole prompt."""
+        if (context := self._writer.context_tokens) and request.fewest_prompt_tokens >= context:
+            raise RequestTooLong(f"the prompt alone is longer than context_tokens, {context:,}")
+        reply = await self.exchange(request)
+        if reply.from_ollama and not self._context:
+            self._context = await ollama_context(self.client, self._writer.model)
+        context = self._context or (OLLAMA_DEFAULT if reply.from_ollama else None)
+        if reply.status in ("ok", "truncated") and (cause := overflow(request, reply, context)):
+            return replace(reply, status="failed", error=cause)
+        return reply
+
+    async def exchange(self, request: Request) -> Reply:
         """Post the request, and again without any optional field that the server rejects."""
         while True:
-            body = self._dialect.body(request)
+            body = self.dialect.body(request)
             response = await self._post(body)
-            status, text = response.status_code, response.text
-            if response.is_success:
-                return self._dialect.reply(text, request.max_tokens)
-            if refusal := self._dialect.refusal(status, text, request.max_tokens):
-                return refusal
-            if not self._dialect.adapt(body, status, text):
-                raise self._dialect.error(status, text, response.headers)
+            status = true_status(response.status_code, response.text)
+            if not self.dialect.adapt(body, status, response.text):
+                return self.dialect.read(status, response.text, response.headers, request.max_tokens)
 
     async def close(self) -> None:
         """Close the connections."""
-        await self._client.close()
+        await self.client.close()
 
     async def _post(self, body: dict[str, object]) -> httpx.Response:
         """Post a body. The SDK's errors can hold the key, so none of them leaves here, even as another's cause."""
         try:
             # The client's own timeout starts again with every byte, which a server that trickles never trips.
             async with asyncio.timeout(self._timeout):
-                return await self._client.post("/chat/completions", body=body, cast_to=httpx.Response)
+                return await self.client.post("/chat/completions", body=body, cast_to=httpx.Response)
         except openai.APIStatusError as error:
             return error.response
         except (openai.APIConnectionError, TimeoutError) as error:
@@ -96,9 +96,9 @@ class OpenAIBackend(Backend):
 
     def _connection_error(self, error: Exception) -> RetryableError:
         cause = error.__cause__
-        reason = self._endpoint.redact(str(cause or "")).rstrip(".") or type(cause).__name__
+        reason = self.endpoint.redact(str(cause or "")).rstrip(".") or type(cause).__name__
         if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
-            return RetryableError(f"cannot connect to {self._endpoint.url}: {reason}", "unreachable")
+            return RetryableError(f"cannot connect to {self.endpoint.url}: {reason}", "unreachable")
         if isinstance(error, TimeoutError | openai.APITimeoutError):
             return RetryableError(f"no answer within {self._timeout:g} s", billable=True)
         return RetryableError(f"the connection broke: {reason}", billable=True)
@@ -114,12 +114,16 @@ def client_for(endpoint: Endpoint, timeout: float) -> openai.AsyncOpenAI:
         if endpoint.key:
             request.headers["authorization"] = f"Bearer {endpoint.key}"
 
+    async def with_extra_headers(request: httpx.Request) -> None:
+        request.headers.update(endpoint.headers)
+
+    hooks = [] if endpoint.key_variable == OPENAI_KEY else [without_openai_headers]
     http = httpx.AsyncClient(
         # A pool scans all its idle connections for each request, so a large one costs more than it saves.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
         trust_env=origin(endpoint.url)[1] not in _LOOPBACK,
         follow_redirects=False,
-        event_hooks={"request": [] if endpoint.key_variable == OPENAI_KEY else [without_openai_headers]},
+        event_hooks={"request": [*hooks, with_extra_headers]},
     )
     return openai.AsyncOpenAI(
         base_url=endpoint.url,
@@ -130,6 +134,21 @@ def client_for(endpoint: Endpoint, timeout: float) -> openai.AsyncOpenAI:
     )
 
 
+def true_status(status: int, text: str) -> int:
+    """Give the status that a response stands for. Gateways send errors under HTTP 200, with the status in the body."""
+    try:
+        body = json.loads(text) if status < 300 else None
+    except (ValueError, RecursionError):
+        return status
+    if not isinstance(body, dict) or body.get("choices") or not (error := body.get("error")):
+        return status
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    if re.fullmatch(r"[45][0-9][0-9]", code):
+        return int(code)
+    said = text.lower()
+    return 402 if _NO_MONEY.search(said) else 429 if _THROTTLED.search(said) else status
+
+
 class ChatDialect:
     """Writes requests for one server and reads its answers, learning from its errors which fields it accepts."""
 
@@ -138,7 +157,8 @@ class ChatDialect:
         is_openai = origin(endpoint.url) == origin(OPENAI_URL)
         # A server that does not know the newer name may ignore it, and then write without a limit.
         self._first_limit = self._limit = "max_completion_tokens" if is_openai else "max_tokens"
-        self._dropped: set[str] = set()
+        self.dropped: set[str] = set()
+        self._without_bounds = False
 
     def body(self, request: Request) -> dict[str, Any]:
         """Build the JSON body of a request."""
@@ -148,9 +168,9 @@ class ChatDialect:
             self._limit: request.max_tokens,
             "seed": request.seed,
             "temperature": self._writer.temperature,
-            "response_format": _response_format(request.schema),
+            "response_format": _response_format(request.schema, self._without_bounds),
         }
-        sent = {key: value for key, value in body.items() if value is not None and key not in self._dropped}
+        sent = {key: value for key, value in body.items() if value is not None and key not in self.dropped}
         return sent | self._writer.extra_body
 
     def adapt(self, body: Mapping[str, Any], status: int, text: str) -> bool:
@@ -160,51 +180,41 @@ class ChatDialect:
         if self._first_limit in body and self._first_limit in text and _UNSUPPORTED.search(text.lower()):
             self._limit = _OTHER_LIMIT[self._first_limit]
             return True
+        form = None if "response_format" in self._writer.extra_body else body.get("response_format")
+        if form != _stripped(form, without_bounds=True) and "schema" in text.lower() and _BOUND.search(text):
+            self._without_bounds = True
+            return True
         for name, pattern in _OPTIONAL.items():
             if name in body and name not in self._writer.extra_body and pattern.search(text):
-                if name not in self._dropped:
+                if name not in self.dropped:
                     log.warning("%s does not take `%s`, so requests go without it.", self._endpoint.url, name)
-                self._dropped.add(name)
+                self.dropped.add(name)
                 return True
         return False
 
-    def reply(self, text: str, max_tokens: int) -> Reply:
-        """Parse a successful response. Raises RetryableError if it is no chat completion."""
-        try:
-            # A reply that was cut inside a character can end in half a surrogate pair, which no file can hold.
-            whole = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
-            completion = msgspec.json.decode(whole, type=_Completion)
-            choice, usage = completion.choices[0], completion.usage or _Usage()
-        except (ValueError, IndexError, msgspec.MsgspecError):
-            raise RetryableError(
-                f"the answer is no chat completion: {self._error_message(text)}", billable=True
-            ) from None
-        content = choice.message.content or ""
-        said = content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")
-        reply = Reply("ok", said, max_tokens, None, usage.prompt_tokens, usage.completion_tokens)
-        if choice.message.refusal or choice.finish_reason in ("content_filter", "refusal"):
-            reason = choice.message.refusal or "the server's content filter stopped the reply"
-            return msgspec.structs.replace(reply, status="refused", error=reason)
-        if choice.finish_reason == "length":
-            return msgspec.structs.replace(reply, status="truncated", error=truncation_message(max_tokens))
-        return reply
-
-    def refusal(self, status: int, text: str, max_tokens: int) -> Reply | None:
-        """Turn a content filter's error into a refusal, which asking again would not change. Others give None."""
-        filtered = status == 400 and _FILTERED.search(text)
-        return Reply("refused", "", max_tokens, self._error_message(text), 0, 0) if filtered else None
+    def read(self, status: int, text: str, headers: Mapping[str, str], max_tokens: int) -> Reply:
+        """Turn a response and its `true_status` into a reply. Raises RetryableError, RequestFailed or FatalError."""
+        if status < 300:
+            if reply := read_completion(text, max_tokens):
+                return replace(reply, error=reply.error and self._shortened(reply.error))
+            raise RetryableError(f"the answer is no chat completion: {self.error_message(text)}", billable=True)
+        if status in (400, 403) and _FILTERED.search(text.lower()):
+            return Reply("refused", "", max_tokens, self.error_message(text), 0, 0)
+        if status == 400 and _LIMIT_REACHED.search(text):
+            return Reply("truncated", "", max_tokens, truncation_message(max_tokens), reasoned=True)
+        raise self.error(status, text, headers)
 
     def error(self, status: int, text: str, headers: Mapping[str, str]) -> RetryableError | RequestFailed | FatalError:
         """Classify an error response: worth a retry, the end of this request, or the end of the run."""
-        url, lowered, said = self._endpoint.url, text.lower(), f"HTTP {status}: {self._error_message(text)}"
+        url, lowered, said = self._endpoint.url, text.lower(), f"HTTP {status}: {self.error_message(text)}"
         if status == 402 or _NO_MONEY.search(lowered):
             return FatalError(f"The quota at {url} is used up ({said}). Add credit and run again.")
         if status in (401, 403):
             if variable := self._endpoint.key_variable:
-                return FatalError(f"{url} does not accept the key in {variable} ({said}).")
-            return FatalError(f"{url} wants a key ({said}). Name the variable that holds it with --api-key-env.")
+                return KeyRejected(f"{url} does not accept the key in {variable} ({said}).")
+            return KeyRejected(f"{url} wants a key ({said}). Name the variable that holds it with --api-key-env.")
         if status in (404, 405) or (status == 400 and _NO_MODEL.search(lowered)):
-            return FatalError(
+            return UnknownModel(
                 f"{url} does not serve the model {self._writer.model} ({said}). Check --model and --base-url."
             )
         if 300 <= status < 400:
@@ -213,25 +223,52 @@ class ChatDialect:
             return RetryableError(said, "throttled", _retry_after(headers))
         if status in (408, 409) or status >= 500:
             return RetryableError(said, retry_after=_retry_after(headers), billable=status in (504, 524))
-        named = [name for name in ("temperature", *_OTHER_LIMIT, *self._writer.extra_body) if name in text]
-        if named and not _TOO_LONG.search(lowered):
+        if status == 413 or _TOO_LONG.search(lowered):
+            return RequestTooLong(said)
+        if _LIMIT_TOO_HIGH.search(lowered):
+            return LimitRejected(
+                f"{url} does not accept the token limit ({said}). Lower max_tokens or reasoning_tokens."
+            )
+        if named := [name for name in ("temperature", *_OTHER_LIMIT, *self._writer.extra_body) if name in text]:
             return FatalError(f"{url} does not accept `{named[0]}` as it is set ({said}). Change it in narrative.toml.")
         return RequestFailed(said)
 
-    def _error_message(self, text: str) -> str:
+    def error_message(self, text: str) -> str:
+        """Give what an error response says, in one short line without secrets."""
         try:
             message = str(json.loads(text)["error"]["message"])
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             message = text
+        return self._shortened(message)
+
+    def _shortened(self, message: str) -> str:
         return " ".join(self._endpoint.redact(message).encode(errors="replace").decode().split())[:_ERROR_WIDTH]
 
 
-def _response_format(schema: dict[str, Any] | None) -> dict[str, Any] | None:
+def _response_format(schema: dict[str, Any] | None, without_bounds: bool) -> dict[str, Any] | None:
     if schema is None:
         return None
     if schema == ANY_OBJECT:
         return {"type": "json_object"}
-    return {"type": "json_schema", "json_schema": {"name": "draft", "strict": True, "schema": schema}}
+    sent = _stripped(schema, without_bounds)
+    return {"type": "json_schema", "json_schema": {"name": "draft", "strict": True, "schema": sent}}
+
+
+def _stripped(part: Any, without_bounds: bool) -> Any:
+    """Copy a schema without `minLength: 1`, under which xgrammar allows no escape, or without any of its bounds.
+
+    The cache knows a request by the schema that it was made with, so this changes no key.
+    """
+    if isinstance(part, list):
+        return [_stripped(each, without_bounds) for each in part]
+    if not isinstance(part, dict):
+        return part
+    return {
+        key: _stripped(value, without_bounds)
+        for key, value in part.items()
+        if isinstance(value, dict)  # It may be a field that has the name of a bound.
+        or not ((key, value) == ("minLength", 1) or (without_bounds and _BOUND.fullmatch(key)))
+    }
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
