@@ -11,6 +11,7 @@ from narrative_assets.errors import NarrativeError
 from narrative_cli import (
     agent,
     corpus,
+    doctor,
     evaluate,
     export,
     pack,
@@ -33,7 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _USING = (run, status, corpus, world, pack, play, show, search, evaluate, review, export)
-for module in (*_USING, train, shakespeare, agent):
+for module in (*_USING, doctor, train, shakespeare, agent):
     app.add_typer(module.app)
 
 

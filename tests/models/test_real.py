@@ -6,7 +6,9 @@ import threading
 import pytest
 
 from narrative_assets.evaluation.review import review
+from narrative_assets.generation.prompts import strict_draft_schema
 from narrative_assets.llm.backends.local import fingerprint
+from narrative_assets.llm.doctor import examine
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.llm.types import Request, turn
 from narrative_assets.settings import Rubric
@@ -48,6 +50,13 @@ def url(tmp_path_factory):
 def test_llama_server(bench, url):
     _writes_an_accepted_world(bench, model=MODEL, base_url=url, concurrency=4)
     _is_held_to_the_draft_schema(bench, model=MODEL, base_url=url)
+
+
+def test_the_doctor_examines_llama_server(bench, url):
+    found = examine(bench.writer(model=MODEL, base_url=url, temperature=0), strict_draft_schema())
+    others = {each.check: each.found for each in found.findings if each.result != "ok"}
+    assert (len(found.findings), others) == (9, {"context length": "4,096 tokens, as the server states"})
+    assert 0 < found.prompt_tokens + found.completion_tokens < 1000
 
 
 def test_a_review_through_llama_server(bench, url):
