@@ -48,6 +48,7 @@ $(BIN)/pip:
 
 .venv/.real: $(PINS) | $(BIN)/pip
 	$(PIP) --editable '.[dev,dev-real]'
+	$(PIP) --no-deps xgrammar
 	@touch $@ .venv/.dev .venv/.cluster .venv/.core
 
 # numba's cache does not notice that the kernels inline vm.py.
