@@ -24,6 +24,8 @@ _Money = Annotated[float, Meta(ge=0, le=1e12)]
 # These are set by the writer itself: overriding them would break the reading of replies, or the cap on spending.
 _RESERVED = {"model", "messages", "n", "stream", "max_tokens", "max_completion_tokens"}
 _RESERVED_HEADERS = {"host", "connection", "content-length", "content-type", "transfer-encoding"}
+# Settings are copied with a store and recorded by Dagster, so they may hold no secret.
+_SECRET_HEADER = re.compile(r"auth|key$|token$|secret|password|cookie", re.IGNORECASE)
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -82,11 +84,13 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
             origin(self.base_url)
         if reserved := _RESERVED.intersection(self.extra_body):
             raise ValueError(f"extra_body may not set {', '.join(sorted(reserved))}")
-        for header in self.extra_headers:
+        for header, value in self.extra_headers.items():
             if not re.fullmatch(r"[\w.-]+", header, re.ASCII):
                 raise ValueError("a name in extra_headers may have only letters, digits and hyphens")
             if header.lower() in _RESERVED_HEADERS:
                 raise ValueError(f"extra_headers may not set {header}")
+            if _SECRET_HEADER.search(header) and "${" not in value:
+                raise ValueError(f"extra_headers must take {header} from the environment: write ${{VARIABLE}} there")
 
     @property
     def reply_limit(self) -> int:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from narrative_assets.evaluation.transcripts import clipped, one_line
-from narrative_assets.llm.types import Messages, turn
+from narrative_assets.llm.types import Messages, turn, without_thoughts
 from narrative_assets.quality.brief import Brief
 from narrative_assets.store.schema.reviews import CRITERIA
 from narrative_assets.storyworld.model import content_id
@@ -77,7 +77,7 @@ def prompt_hash(max_characters: int) -> str:
 def read_review(reply: str, transcript: str) -> dict[str, Any]:
     """Turn a reply into columns of `reviews`. Unless all four criteria have a quote and a score, none has a score."""
     # A model that is not held to the schema may think aloud first, or wrap its answer in a code block.
-    answer = reply.rpartition("</think>")[2]
+    answer = without_thoughts(reply)
     try:
         review = msgspec.json.decode(answer[max(0, answer.find("{")) : answer.rfind("}") + 1], type=_Review)
     except (msgspec.MsgspecError, RecursionError) as error:

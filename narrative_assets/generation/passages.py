@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from narrative_assets.generation.copying import known_runs, share_in_runs
 from narrative_assets.generation.procedural import Plan, briefs
 from narrative_assets.generation.prompts import source_material
-from narrative_assets.llm.types import Messages, turn
+from narrative_assets.llm.types import Messages, turn, without_thoughts
 from narrative_assets.quality.language import words
 
 Kind = Literal["scene", "outcome", "choice", "title", "about"]
@@ -57,7 +57,6 @@ _FORMS: dict[Kind, _Form] = {
     "title": _Form("Write a title of two to five words for this", 0.12, 1, 8),
     "about": _Form("Sum up this story's opening in one sentence", 0.4, 4, 60),
 }
-_THOUGHT = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
 _LABEL = re.compile(r"^(?:[#>*-]+\s*|\d+\.\s+|(?:title|scene|command|notes?|answer|summary)\s*:\s*)+", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…]+[\"”’']?(?=\s|$)|[。！？]")
 _DECLINING = re.compile(r"(i'm sorry|i am sorry|i apologi[sz]e|i can(no|')t|as an ai)\b", re.IGNORECASE)
@@ -147,7 +146,7 @@ def usable_text(kind: Kind, reply: str, truncated: bool, earlier: Iterable[str] 
 
     A scene also loses the sentences that it has copied from the `earlier` passages in its prompt.
     """
-    lines = [line.strip() for line in _THOUGHT.sub("", reply).replace("**", "").splitlines()]
+    lines = [line.strip() for line in without_thoughts(reply).replace("**", "").splitlines()]
     lines = [bare for line in lines if not line.endswith(":") and (bare := _LABEL.sub("", line))]
     if not lines or _DECLINING.match(lines[0]):
         return None

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -20,12 +21,12 @@ from narrative_assets.llm.errors import (
     UnknownModel,
 )
 from narrative_assets.llm.rate_limit import retry
-from narrative_assets.llm.reasoning import ReasoningRoom, has_reasoned
+from narrative_assets.llm.reasoning import DEFAULT_ROOM, ReasoningRoom, has_reasoned
 from narrative_assets.llm.types import Messages, Reply, Request, turn, without_thoughts
 from narrative_assets.settings import WriterSettings
 
 FIRST_BACKOFF = 1.0
-_TRIES, _LIMIT, _MODELS_SHOWN = 2, 48, 8
+_TRIES, _LIMIT, _LONGER_LIMIT, _MODELS_SHOWN = 2, 48, 1024, 8
 # A small model copies only what earlier turns have shown it how to. The last is the probe.
 _PASSAGES = ('"Go," he said.\n\nShe left.', '"Why?" I asked.\n\nNobody knew.', '"Stay," she said.\n\nHe sat down.')
 # Nothing in the prompt leads to this answer, so only the schema can.
@@ -56,7 +57,7 @@ class Examination(Struct, frozen=True):
 
 
 def examine(writer: WriterSettings, schema: dict[str, Any]) -> Examination:
-    """Check the server that the settings name. `schema` is the most demanding one that a run would send."""
+    """Check the server that the settings name. `schema` is the draft's, which is tried in `draft` mode."""
 
     async def run() -> Examination:
         doctor = _Doctor(writer, schema)
@@ -93,8 +94,8 @@ class _Doctor:
         yield Finding("key", "ok", sent)
         yield self._model()
         yield self._usage(first)
-        yield self._reasoning(first)
-        checks = {
+        checks: dict[str, Callable[[str], Awaitable[Finding]]] = {
+            "reasoning": partial(self._reasoning, first),
             "structured output": self._structured,
             "quotes and line breaks": self._escapes,
             "context length": self._context,
@@ -159,17 +160,23 @@ class _Doctor:
         found = f"{first.prompt_tokens:,} tokens in and {first.completion_tokens:,} out for a short request"
         return Finding("usage counts", "ok", found)
 
-    def _reasoning(self, first: Reply) -> Finding:
+    async def _reasoning(self, first: Reply, name: str) -> Finding:
+        advice = f"Set reasoning_tokens = {DEFAULT_ROOM}."
         # No token is shorter than a byte, so any count far above the text's length is of hidden tokens.
         hidden = (first.completion_tokens or 0) > 2 * len(first.text.encode()) + _LIMIT // 2
         if first.status == "truncated" and not without_thoughts(first.text):
-            return Finding("reasoning", "failed", str(first.error), "Raise reasoning_tokens, or leave it unset.")
+            return Finding(name, "failed", str(first.error), "Raise reasoning_tokens, or leave it unset.")
         if not has_reasoned(first) and not hidden:
-            return Finding("reasoning", "ok", "none seen")
+            # If the chat template opens the thoughts, only their end marks them, and a short limit comes before it.
+            longer = Request(_copying(as_json=False), _LONGER_LIMIT, 0)
+            if first.status == "truncated" and has_reasoned(await self._ask(longer)):
+                found = "the model reasons in its text without an opening tag, so a run may take thoughts for a passage"
+                return Finding(name, "warning", found, advice)
+            return Finding(name, "ok", "none seen")
         if self._writer.reasoning_tokens is not None or (has_reasoned(first) and not self._writer.batch_api):
-            return Finding("reasoning", "ok", f"the model reasons, and gets {self._room.tokens:,} more tokens for it")
+            return Finding(name, "ok", f"the model reasons, and gets {self._room.tokens:,} more tokens for it")
         found = "the model reasons, and a run may pay for cut-off replies before it gives more room"
-        return Finding("reasoning", "warning", found, "Set reasoning_tokens = 16000.")
+        return Finding(name, "warning", found, advice)
 
     async def _structured(self, name: str) -> Finding:
         if not self._writer.structured:
@@ -180,7 +187,10 @@ class _Doctor:
             return Finding(name, "warning", "the server rejects a JSON Schema", unguided)
         if _field(reply, "word") != _PASSWORD:
             return Finding(name, "warning", "the server takes a JSON Schema and ignores it", unguided)
-        await self._ask(Request(greeting, _LIMIT // 3, 0, self._schema))
+        if self._writer.mode != "draft":
+            return Finding(name, "ok", "the server obeys a schema")
+        # With room for reasoning, the model could go on to write a whole story.
+        self.replies.append(await self.backend.exchange(Request(greeting, _LIMIT // 3, 0, self._schema)))
         if "response_format" in self.backend.dialect.dropped:
             return Finding(name, "warning", "the server obeys a small schema, and rejects the draft's", unguided)
         return Finding(name, "ok", "the server obeys a schema, and takes the draft's")

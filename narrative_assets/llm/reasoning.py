@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from narrative_assets.llm.types import Reply, Request
+from narrative_assets.llm.types import Reply, Request, has_thoughts
 from narrative_assets.settings import WriterSettings
 
 DEFAULT_ROOM = 16_000
@@ -22,7 +22,7 @@ def marker_path(root: Path, model_hash: str) -> Path:
 
 def has_reasoned(reply: Reply) -> bool:
     """Tell whether the server reports reasoning, or the text holds some."""
-    return reply.reasoned or reply.text.lstrip().startswith("<think>") or "</think>" in reply.text
+    return reply.reasoned or has_thoughts(reply.text)
 
 
 class ReasoningRoom:

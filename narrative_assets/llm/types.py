@@ -13,6 +13,8 @@ BATCH_RATE = 0.5
 CHARACTERS_PER_TOKEN = 4
 ANY_OBJECT = {"type": "object"}
 _TOKENS_AROUND_A_MESSAGE = 32
+# Some chat templates open the block themselves, so that a reply has only its end.
+_THOUGHTS = re.compile(r"\A.*</(think|thinking|reasoning)>|<(think|thinking|reasoning)>.*", re.DOTALL | re.IGNORECASE)
 
 
 class Request(Struct, frozen=True):
@@ -88,8 +90,12 @@ def truncation_message(max_tokens: int) -> str:
 
 def without_thoughts(text: str) -> str:
     """Remove the reasoning that some servers leave before the answer, whether or not it was finished."""
-    answer = text.rpartition("</think>")[2].strip()
-    return "" if answer.startswith("<think>") else answer
+    return _THOUGHTS.sub("", text).strip()
+
+
+def has_thoughts(text: str) -> bool:
+    """Tell whether a reply's text holds reasoning."""
+    return _THOUGHTS.search(text) is not None
 
 
 def turn(role: str, content: str) -> dict[str, str]:

@@ -74,7 +74,9 @@ class ProseWriter(ModelWriter):
                 if text := passages.usable_text(slot.kind, answer.reply, answer.status == "truncated", before.values()):
                     return text
             if answer.status == "truncated":
-                raise _PassageError("truncated", f"{slot.key}: {answer.error}; raise passage_tokens")
+                # If reasoning left no room for any text, the error already names the setting for that.
+                advice = "; raise passage_tokens" if answer.answer else ""
+                raise _PassageError("truncated", f"{slot.key}: {answer.error}{advice}")
             raise _PassageError("unusable", f"{slot.key}: no usable text in {settings.repairs + 1} replies")
 
         writing.update((slot.key, asyncio.create_task(write(slot))) for slot in slots)

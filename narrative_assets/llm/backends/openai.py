@@ -14,7 +14,7 @@ import openai
 from msgspec.structs import replace
 
 from narrative_assets.llm.backends.completions import read_completion
-from narrative_assets.llm.backends.context import OLLAMA_DEFAULT, ollama_context, overflow
+from narrative_assets.llm.backends.context import OLLAMA_DEFAULT, entries, get_json, ollama_context, overflow
 from narrative_assets.llm.backends.endpoint import OPENAI_KEY, OPENAI_URL, Endpoint, endpoint_for
 from narrative_assets.llm.errors import (
     FatalError,
@@ -43,6 +43,8 @@ _FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt|(input|pro
 _THROTTLED = re.compile(r"rate.?limit|too.many.requests")
 # Anthropic rejects a schema with any of these. It is better sent without them than not at all.
 _BOUND = re.compile(r"(min|max)(Length|Items|imum)|pattern")
+# Under either of these xgrammar, and so vLLM, allows no escape in a string: no quotation mark and no line break.
+_LENGTH = re.compile(r"(min|max)Length")
 _OPTIONAL = {"response_format": re.compile(r"response_format|json_schema"), "seed": re.compile(r"\bseed\b")}
 _ERROR_WIDTH = 300
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -56,6 +58,7 @@ class OpenAIBackend(Backend):
         self.endpoint, self._writer, self._timeout = endpoint_for(writer), writer, writer.timeout
         self.client, self.dialect = client_for(self.endpoint, writer.timeout), ChatDialect(writer, self.endpoint)
         self._context = writer.context_tokens
+        self._is_identified, self._identifying = False, asyncio.Lock()
 
     async def complete(self, request_id: str, request: Request) -> Reply:
         """Post the request, and fail a reply that was written without the whole prompt."""
@@ -71,6 +74,8 @@ class OpenAIBackend(Backend):
 
     async def exchange(self, request: Request) -> Reply:
         """Post the request, and again without any optional field that the server rejects."""
+        if not self._is_identified and _LENGTH.search(str(request.schema)):
+            await self._identify()
         while True:
             body = self.dialect.body(request)
             response = await self._post(body)
@@ -81,6 +86,15 @@ class OpenAIBackend(Backend):
     async def close(self) -> None:
         """Close the connections."""
         await self.client.close()
+
+    async def _identify(self) -> None:
+        """Let llama.cpp have a schema's lengths: its grammar allows escapes under them, and small models need them."""
+        async with self._identifying:
+            if not self._is_identified:
+                listed = entries(await get_json(self.client, "models"), "data")
+                if any(each.get("owned_by") == "llamacpp" for each in listed):
+                    self.dialect.left_out = None
+                self._is_identified = True
 
     async def _post(self, body: dict[str, object]) -> httpx.Response:
         """Post a body. The SDK's errors can hold the key, so none of them leaves here, even as another's cause."""
@@ -158,7 +172,8 @@ class ChatDialect:
         # A server that does not know the newer name may ignore it, and then write without a limit.
         self._first_limit = self._limit = "max_completion_tokens" if is_openai else "max_tokens"
         self.dropped: set[str] = set()
-        self._without_bounds = False
+        # The keywords that a schema is sent without.
+        self.left_out: re.Pattern[str] | None = _LENGTH
 
     def body(self, request: Request) -> dict[str, Any]:
         """Build the JSON body of a request."""
@@ -168,21 +183,22 @@ class ChatDialect:
             self._limit: request.max_tokens,
             "seed": request.seed,
             "temperature": self._writer.temperature,
-            "response_format": _response_format(request.schema, self._without_bounds),
+            "response_format": _response_format(request.schema, self.left_out),
         }
         sent = {key: value for key, value in body.items() if value is not None and key not in self.dropped}
         return sent | self._writer.extra_body
 
     def adapt(self, body: Mapping[str, Any], status: int, text: str) -> bool:
         """Rename or drop, from now on, the field that an error is about, and tell whether there was one."""
-        if status not in (400, 422):
+        # A filter's error may quote the prompt, and with it any field's name.
+        if status not in (400, 422) or _FILTERED.search(text.lower()):
             return False
         if self._first_limit in body and self._first_limit in text and _UNSUPPORTED.search(text.lower()):
             self._limit = _OTHER_LIMIT[self._first_limit]
             return True
         form = None if "response_format" in self._writer.extra_body else body.get("response_format")
-        if form != _stripped(form, without_bounds=True) and "schema" in text.lower() and _BOUND.search(text):
-            self._without_bounds = True
+        if form != _stripped(form, _BOUND) and "schema" in text.lower() and _BOUND.search(text):
+            self.left_out = _BOUND
             return True
         for name, pattern in _OPTIONAL.items():
             if name in body and name not in self._writer.extra_body and pattern.search(text):
@@ -245,30 +261,24 @@ class ChatDialect:
         return " ".join(self._endpoint.redact(message).encode(errors="replace").decode().split())[:_ERROR_WIDTH]
 
 
-def _response_format(schema: dict[str, Any] | None, without_bounds: bool) -> dict[str, Any] | None:
+def _response_format(schema: dict[str, Any] | None, left_out: re.Pattern[str] | None) -> dict[str, Any] | None:
     if schema is None:
         return None
     if schema == ANY_OBJECT:
         return {"type": "json_object"}
-    sent = _stripped(schema, without_bounds)
+    sent = _stripped(schema, left_out) if left_out else schema
     return {"type": "json_schema", "json_schema": {"name": "draft", "strict": True, "schema": sent}}
 
 
-def _stripped(part: Any, without_bounds: bool) -> Any:
-    """Copy a schema without `minLength: 1`, under which xgrammar allows no escape, or without any of its bounds.
-
-    The cache knows a request by the schema that it was made with, so this changes no key.
-    """
+def _stripped(part: Any, keywords: re.Pattern[str]) -> Any:
+    """Copy a schema without some keywords. The cache knows a request by the whole schema, so this changes no key."""
     if isinstance(part, list):
-        return [_stripped(each, without_bounds) for each in part]
+        return [_stripped(each, keywords) for each in part]
     if not isinstance(part, dict):
         return part
-    return {
-        key: _stripped(value, without_bounds)
-        for key, value in part.items()
-        if isinstance(value, dict)  # It may be a field that has the name of a bound.
-        or not ((key, value) == ("minLength", 1) or (without_bounds and _BOUND.fullmatch(key)))
-    }
+    # An object under such a name is a field that happens to have it.
+    kept = {key: value for key, value in part.items() if isinstance(value, dict) or not keywords.fullmatch(key)}
+    return {key: _stripped(value, keywords) for key, value in kept.items()}
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
