@@ -5,19 +5,24 @@ import json
 import msgspec
 import pytest
 
+from narrative_assets.evaluation import review_prompt
 from narrative_assets.generation import prompts
+from narrative_assets.generation.scenes.forms import Field, schema_of
 from narrative_assets.llm.backends.endpoint import Endpoint
 from narrative_assets.llm.backends.openai import ChatDialect
 from narrative_assets.llm.types import Request
 from narrative_assets.settings import WriterSettings
+from tests.models.novelist import novelist
 
 pytestmark = pytest.mark.real
 
 SPEECH = '"Stay," she says. "It’s late."\n\nYou stay.'
-# To cover another schema, add it here. Every string in it that is not held to a list of values is given SPEECH.
+# To cover another schema, add it here. Every string in it that is no id and no choice from a list is given SPEECH.
 SCHEMAS = {
     "draft": prompts.strict_draft_schema,
     "first draft": lambda: prompts.first_draft_prompt().schema,
+    "review": lambda: review_prompt.SCHEMA,
+    "a form of the scenes mode": lambda: schema_of([Field("text", ""), Field("who", "", options=(SPEECH, "Zoë"))]),
 }
 
 
@@ -27,6 +32,8 @@ def instance(part, root):
         return instance(root["$defs"][part["$ref"].rpartition("/")[2]], root)
     if "const" in part or "enum" in part:
         return part["const"] if "const" in part else part["enum"][0]
+    if "pattern" in part:
+        return "An_id"
     if "anyOf" in part:
         return instance(part["anyOf"][0], root)
     if part["type"] == "object":
@@ -58,3 +65,19 @@ def test_a_schema_allows_quoted_speech_and_paragraph_breaks(name):
     assert json.dumps(SPEECH) in json.dumps(value)
     assert accepts(as_sent(schema), value)
     assert not accepts(as_sent(schema), value | {"stray": 1})
+
+
+def test_so_does_every_schema_that_the_scenes_mode_sends(bench):
+    bench.server.respond = novelist
+    bench.generate(1, mode="scenes", repairs=0)
+    sent = [
+        body["response_format"]["json_schema"]["schema"] for body in bench.server.bodies if "response_format" in body
+    ]
+    assert bench.statuses() == {"ok": 1} and len(sent) > 3
+    assert [schema for schema in sent if not accepts(schema, instance(schema, schema))] == []
+
+
+@pytest.mark.parametrize("length", [{"minLength": 1}, {"maxLength": 200}])
+def test_a_length_is_what_would_forbid_them(length):
+    schema = {"type": "string", **length}
+    assert accepts(schema, "Stay.") and not accepts(schema, SPEECH) and accepts(as_sent(schema), SPEECH)

@@ -1,8 +1,11 @@
 """Which settings a run gets, and where a key may go. No test here makes a client for any address but its own."""
 
+import logging
+
 import pytest
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.evaluation.reviewer import Reviewer
 from narrative_assets.generation.writers.registry import with_flags
 from narrative_assets.llm.backends.endpoint import endpoint_for
 from narrative_assets.llm.backends.openai import ChatDialect
@@ -86,9 +89,44 @@ def test_the_settings_key_does_not_follow_a_flag_to_another_server():
         ({"name": "openai", "model": "m", "base_url": f"http://me:{KEY}@127.0.0.1/v1"}, "no credentials"),
         ({"name": "openai", "model": "m", "api_key_env": KEY}, "api_key_env"),
         ({"name": "openai", "model": "m", "extra_body": {"n": 5}}, "may not set n"),
+        ({"name": "openai", "model": "m", "extra_headers": {"X-Api-Key": KEY}}, "from the environment"),
+        ({"name": "openai", "model": "m", "extra_headers": {"Host": "elsewhere"}}, "may not set Host"),
+        ({"name": "openai", "model": "m", "extra_headers": {f"Key: {KEY}": ""}}, "only letters"),
     ],
 )
 def test_a_mistaken_flag_is_explained(flags, words):
     with pytest.raises(NarrativeError, match=words) as raised:
         with_flags(WriterSettings(), flags)
     assert KEY not in str(raised.value)
+
+
+@pytest.mark.parametrize("batch_api", [False, True])
+def test_extra_headers_are_sent_and_their_secrets_reach_no_file_or_log(bench, monkeypatch, caplog, batch_api):
+    monkeypatch.setenv("GATE", KEY)
+    caplog.set_level(logging.DEBUG)
+    echoes = [fails(422, f"Who is {KEY}?"), says("", "error", refusal=f"Not for {KEY}.")]
+    bench.server.respond = lambda body, tries: echoes.pop() if echoes else says("{}")
+    headers = {"X-Gate-Key": "Token ${GATE}", "X-Team": "red"}
+    bench.generate(3, repairs=0, extra_headers=headers, batch_api=batch_api)
+    assert {(sent["x-gate-key"], sent["x-team"]) for sent in bench.server.headers} == {(f"Token {KEY}", "red")}
+    errors = bench.rows("SELECT error FROM generations WHERE error NOT NULL ORDER BY error")
+    assert errors == [("HTTP 422: Who is [key]?",), ("Not for [key].",)] and KEY not in caplog.text
+    assert not [path for path in bench.home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+    assert bench.generate(3, repairs=0) == 1, "headers are no part of a reply's key"
+
+
+@pytest.mark.parametrize(("value", "words"), [("", "Set GATE, which the header X-Gate"), (f"{KEY}\nb", "line break")])
+def test_a_header_that_cannot_be_filled_in_is_named(monkeypatch, value, words):
+    monkeypatch.setenv("GATE", value)
+    with pytest.raises(NarrativeError, match=words) as raised:
+        endpoint_for(WriterSettings(base_url="http://127.0.0.1:1/v1", extra_headers={"X-Gate": "${GATE}"}))
+    assert KEY not in str(raised.value)
+
+
+def test_the_settings_headers_follow_neither_a_flag_nor_a_review_to_another_server(bench):
+    own = 'name = "openai"\nmodel = "m"\nbase_url = "http://127.0.0.1:{}/v1"\n'
+    bench.configure(f'[writer]\n{own.format(1)}extra_headers = {{ X-Team = "red" }}\n[review]\n{own.format(2)}')
+    usual = bench.store.settings.writer
+    assert with_flags(usual, {"model": "another"}).extra_headers == {"X-Team": "red"}
+    assert with_flags(usual, {"base_url": "http://127.0.0.1:2/v1"}).extra_headers == {}
+    assert Reviewer.of(bench.store, {}).writer.extra_headers == {}

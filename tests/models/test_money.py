@@ -187,3 +187,24 @@ def test_a_failing_batch_api_never_puts_a_request_into_a_second_job(bench, monke
         assert not bench.server.poll_failures
     bench.generate(2, batch_api=True, **PRICED)
     assert (len(bench.server.jobs), len(bench.server.bodies), bench.statuses()) == (1, 2, {"ok": 2})
+
+
+def _prompt_tokens(bench):
+    return estimate(bench.store, bench.writer(), 1).likely.prompt_tokens
+
+
+@pytest.mark.parametrize("is_set", [True, False], ids=["set", "learnt from the failed job"])
+def test_jobs_stay_within_the_accounts_limit_on_queued_tokens(bench, is_set):
+    bench.server.queue_limit = limit = int(2.9 * _prompt_tokens(bench))
+    bench.generate(6, batch_api=True, batch_queue_tokens=limit if is_set else None, max_cost=6, **PRICED)
+    assert [job["status"] for job in bench.server.jobs.values()] == ["failed"] * (not is_set) + ["completed"] * 3
+    assert (len(bench.server.bodies), bench.statuses()) == (6, {"ok": 6})
+
+
+def test_a_queue_without_room_for_one_request_stops_the_run_and_holds_up_no_rerun(bench):
+    bench.server.queue_limit = 10
+    with pytest.raises(FatalError, match="no room for one request"):
+        bench.generate(2, batch_api=True, max_cost=2, **PRICED)
+    bench.server.queue_limit = None
+    bench.generate(2, batch_api=True, max_cost=2, **PRICED)
+    assert (len(bench.server.bodies), bench.statuses()) == (2, {"ok": 2})

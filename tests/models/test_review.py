@@ -250,3 +250,10 @@ def test_the_command(bench, store, narrative):
     assert narrative.json("review", *bench.flags, "-n", 1, "--dry-run")[0]["requests"] == 2
     rows = narrative.json("review", *bench.flags, "-n", 2, "--plays", 1, "--where", "config_id < 3")
     assert [(row["model"], row["score"]) for row in rows] == [("m", 4)] * 2 and len(bench.server.bodies) == 2
+
+
+@pytest.mark.parametrize(("owner", "is_sent"), [("llamacpp", True), ("vllm", False)])
+def test_the_length_of_a_quote_is_limited_only_where_that_allows_quotation_marks(bench, store, owner, is_sent):
+    bench.server.pages = {"/v1/models": {"data": [{"id": "m", "owned_by": owner}]}}
+    store.review(1)
+    assert ["maxLength" in str(body["response_format"]) for body in bench.server.bodies] == [is_sent]
