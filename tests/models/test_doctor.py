@@ -108,6 +108,7 @@ def test_a_rejected_key_exits_1_with_advice_and_without_the_key(server):
             "token limit",
             "^failed.*Set max_tokens = 8000",
         ),
+        (lambda body: counted(sound(body), 50, 400), "reasoning", "^warning.*may pay for cut-off replies"),
         (thinks_unmarked, "reasoning", "^warning.*Set reasoning_tokens = 16000"),
     ],
 )

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import re
+from random import Random
 from pathlib import Path
 
 import jsonschema
@@ -30,7 +31,7 @@ CONFIG = Config(0, "a mill", ("debt", "forgiveness"), ("Cold_Warm",), 3, 12, 2, 
 
 @pytest.mark.parametrize("mode", ["draft", "raw"])
 def test_every_field_of_a_config_changes_the_prompt(mode):
-    other = Config(1, "a dam", ("debt", "pride"), ("Low_High",), 4, 13, 3, 5, "storylets", "grim")
+    other = Config(1, "a dam", ("debt", "pride"), ("Low_High",), 4, 13, 3, 5, "storylets", "grim", {"narrator": "a cat"})
     changed = {
         name
         for name in Config.__struct_fields__
@@ -105,7 +106,10 @@ def test_a_raw_file_is_judged_though_the_server_ignores_the_format(bench):
 def _passage(body, tries=0):
     order = body["messages"][-1]["content"]
     mark = f"Mark {body['seed']}"
-    return says(mark if "title" in order[:20] else f"{mark} goes on and " * 4 + "ends.")
+    # Words of its own, since a scene loses what it repeats from earlier passages.
+    rng = Random(body["seed"])
+    words = " ".join("".join(rng.choices("bdfglmnprst", k=2)) + "ow" for _ in range(20))
+    return says(mark if "title" in order[:20] else f"{mark} {words}.")
 
 
 def _texts(value):
