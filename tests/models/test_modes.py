@@ -4,8 +4,8 @@ import dataclasses
 import functools
 import json
 import re
-from random import Random
 from pathlib import Path
+from random import Random
 
 import jsonschema
 import msgspec
@@ -31,7 +31,9 @@ CONFIG = Config(0, "a mill", ("debt", "forgiveness"), ("Cold_Warm",), 3, 12, 2, 
 
 @pytest.mark.parametrize("mode", ["draft", "raw"])
 def test_every_field_of_a_config_changes_the_prompt(mode):
-    other = Config(1, "a dam", ("debt", "pride"), ("Low_High",), 4, 13, 3, 5, "storylets", "grim", {"narrator": "a cat"})
+    other = Config(
+        1, "a dam", ("debt", "pride"), ("Low_High",), 4, 13, 3, 5, "storylets", "grim", {"narrator": "a cat"}
+    )
     changed = {
         name
         for name in Config.__struct_fields__

@@ -12,6 +12,7 @@ import narrative_assets as na
 from narrative_assets.generation.configs import Config, ConfigSpace, brief_of
 from narrative_assets.generation.scenes import wording
 from narrative_assets.generation.scenes.author import Author
+from narrative_assets.generation.scenes.forms import BadReply, Field, read_form
 from narrative_assets.generation.scenes.interview import Answer, Interview
 from narrative_assets.generation.scenes.outline import invent_outline, invent_premise
 from narrative_assets.generation.writers import scenes
@@ -176,3 +177,13 @@ def test_a_store_keeps_its_wording_through_an_upgrade(bench, monkeypatch):
     assert [bench.generate(count, mode="scenes") for count in (1, 2)] == [0, 1]
     assert "Newer." not in str(bench.server.bodies)
     assert bench.generate(1, mode="scenes", latest_prompt=True) == 1 and "Newer." in str(bench.server.bodies[-1])
+
+
+@pytest.mark.parametrize(
+    ("given", "read"), [("Offer help", "Offer help."), ('Say "No."', 'Say "No."'), ("帮助他", "帮助他")]
+)
+def test_a_choice_is_a_sentence_and_never_an_identifier(given, read):
+    fields = [Field("choice", "what you do", fewest_words=2)]
+    assert read_form(json.dumps({"choice": given}), fields) == {"choice": read}
+    with pytest.raises(BadReply, match="choice needs more words"):
+        read_form('{"choice": "offer_help"}', fields)

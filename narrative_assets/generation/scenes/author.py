@@ -141,7 +141,7 @@ class Author:
         for number, own in enumerate(poles, 1):
             effects.append({self._phrase(Test(lean)): lean for lean in self._effects(written, own)})
             fields += [
-                Field(f"choice_{number}_{own.pole}", say("hint_action", pole=own.pole), 18, fewest_words=2),
+                Field(_choice_key(number, own), say("hint_action", pole=own.pole), 18, fewest_words=2),
                 Field(f"result_{number}", say("hint_result", person=entry.person), 45, fewest_words=4),
             ]
             if not kept:
@@ -163,7 +163,7 @@ class Author:
         for number, (own, offered) in enumerate(zip(poles, effects, strict=True), 1):
             leans = kept[number - 1].leans if kept else (own, offered[got[f"effect_{number}"]])
             amount = kept[number - 1].amount if kept else _STRENGTHS[got[f"strength_{number}"]]
-            options.append(Option(got[f"choice_{number}_{own.pole}"], got[f"result_{number}"], leans, amount))
+            options.append(Option(got[_choice_key(number, own)], got[f"result_{number}"], leans, amount))
         if entry.place.role == "hub":
             options.append(Option(got["leave"], got["leave_result"]))
         return written._replace(options=tuple(options), again=got.get("on_return", ""))
@@ -217,6 +217,11 @@ def _unread(scenes: Sequence[Written]) -> list[str]:
         ranked += [(not read.isdisjoint(moved), number, value) for value in moved if value not in read]
         read |= values_tested(scene.condition) | {lean.value for lean, _ in scene.recalls}
     return list(dict.fromkeys(value for *_, value in sorted(ranked, key=lambda each: each[:2])))
+
+
+def _choice_key(number: int, own: Lean) -> str:
+    """A small model minds the key more than the hint. Under a bare `choice_1` it writes an identifier."""
+    return f"{own.pole}_choice_{number}_in_one_sentence"
 
 
 def _after(chat: Messages, written: Written, task: str) -> Messages:

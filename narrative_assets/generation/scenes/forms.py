@@ -10,6 +10,7 @@ from narrative_assets.storyworld.decoding import parse
 from narrative_assets.storyworld.diagnostics import StoryworldError
 
 _MOST_COPIED = 0.7
+_IDENTIFIER = re.compile(r"\w+_\w+")
 # What a key and its punctuation take.
 _KEY_TOKENS = 12
 
@@ -76,7 +77,7 @@ def _value(found: Mapping[str, object], field: Field) -> str:
         if chosen is None:
             raise BadReply(f"{field.key} must be one of: {'; '.join(field.options)}")
         return text if text in field.options else chosen
-    if len(words(text)) < field.fewest_words:
+    if len(words(text)) < field.fewest_words or (field.fewest_words > 1 and _IDENTIFIER.fullmatch(text)):
         raise BadReply(f"{field.key} needs {'a whole sentence' if field.fewest_words > 2 else 'more words'}")
     # A small model leaves out the full stop before a closing quotation mark.
     return text + "." if field.fewest_words > 1 and " " in text and text[-1].isalnum() else text
