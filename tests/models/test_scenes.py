@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import pairwise
 from random import Random
 
 import jsonschema
@@ -165,7 +166,7 @@ def test_a_rejected_story_has_one_scene_rewritten_for_each_repair(bench):
     def mechanics(scene):
         return scene.get("gate"), [choice["outcomes"][0]["effects"] for choice in scene.get("choices", ())]
 
-    for before, after in zip(drafts, drafts[1:], strict=False):
+    for before, after in pairwise(drafts):
         assert sum(old != new for old, new in zip(before, after, strict=True)) == 1
         assert list(map(mechanics, before)) == list(map(mechanics, after))
     assert max(bench.server.tries.values()) == 1
