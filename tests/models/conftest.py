@@ -47,10 +47,10 @@ class Bench:
     def good(self, body):
         return accepted_draft(config_asked(body), THRESHOLD)
 
-    def configure(self, more="", threshold=THRESHOLD):
+    def configure(self, more="", threshold=THRESHOLD, **rubric):
         sizes = "".join(f"{key} = {value}\n" for key, value in SMALL.items())
-        rubric = f"[rubric]\nthreshold = {threshold}\n"
-        (self.home / "narrative.toml").write_text(f"workers = 1\n{rubric}[configs]\n{sizes}{more}")
+        rubric = "".join(f"{key} = {value!r}\n" for key, value in (rubric | {"threshold": threshold}).items())
+        (self.home / "narrative.toml").write_text(f"workers = 1\n[rubric]\n{rubric}[configs]\n{sizes}{more}")
         self.store = TableStore(self.home, read_settings(self.home / "narrative.toml"))
 
     @property
