@@ -1,0 +1,92 @@
+"""A task, the prompt that asks it, and the scorer of a reply."""
+
+import re
+from collections.abc import Mapping
+from string import ascii_uppercase
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from narrative_assets.errors import NarrativeError
+from narrative_assets.llm.types import Messages, turn
+
+Difficulty: TypeAlias = Literal["easy", "medium", "hard"]
+
+_INTRODUCTION = "Here is one play of an interactive story, as far as it has gone. “You” is the player."
+_INSTRUCTION = "End your reply with “Answer:” and the letter of your answer."
+_REASONING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
+_MARKUP = re.compile(r"[*_`$\"“”]|\\(?:boxed|text)|</?answer>")
+# A letter that is followed by a word, as in "A stranger", is not taken for an answer unless it is marked as one.
+_LETTER = r"[(\[{]*([A-Za-z])(?![\w'’])(?![)\]}]*\s*(?:/|,|or|and)\s*\(?[A-Z]\b)"
+_STATED = re.compile(rf"(?i:\banswer\b(?: is| would be)?[\s:=-]*(?:option |choice )?)(?![aI] [a-z]){_LETTER}")
+_LEADING = re.compile(rf"(?i:option |choice )?{_LETTER}(?:[.:)\]}}]|[ \t]*(?:\n|\Z))")
+
+
+class Task(Struct, frozen=True):
+    """A play so far, a question about it, and the letter of the right choice.
+
+    The tasks of one `group` have the same question, choices and last scene, and each choice is right in one of them.
+    `play` has the ids of the options taken, and `refs` says for each choice what it stands for in the world.
+    """
+
+    task_id: str
+    group: str
+    world_id: str
+    split: str | None
+    kind: str
+    difficulty: Difficulty
+    story: str
+    question: str
+    choices: tuple[str, ...]
+    answer: str
+    play: tuple[str, ...]
+    refs: tuple[tuple[str, ...], ...]
+    scorer: Literal["multiple_choice"] = "multiple_choice"
+
+    @property
+    def letters(self) -> tuple[str, ...]:
+        """The letters of the choices, in order."""
+        return tuple(ascii_uppercase[: len(self.choices)])
+
+
+def task_from_row(row: Mapping[str, Any]) -> Task:
+    """Read one row of an export of tasks."""
+    try:
+        task = msgspec.convert(row, Task)
+    except msgspec.ValidationError as error:
+        raise NarrativeError(f"That is not a row of `narrative export tasks`: {error}.") from error
+    if task.answer not in task.letters:
+        raise NarrativeError(f"The answer of task {task.task_id!r} is not the letter of one of its choices.")
+    return task
+
+
+def messages(task: Task) -> Messages:
+    """Write a task as a chat. It has no system message, which some models lack."""
+    choices = "\n".join(f"{letter}. {choice}" for letter, choice in zip(task.letters, task.choices, strict=True))
+    return [turn("user", "\n\n".join([_INTRODUCTION, task.story, f"Question: {task.question}", choices, _INSTRUCTION]))]
+
+
+def parse_answer(task: Task, reply: str) -> str | None:
+    """Find the letter that a reply gives, or None if it gives none or hedges between two.
+
+    The last "Answer: B" counts, then a letter with which the reply begins, then the only choice that it quotes whole.
+    """
+    text = _MARKUP.sub("", _REASONING.sub("", reply)).strip()
+    if stated := _STATED.findall(text):
+        found = {stated[-1].upper()}
+    elif leading := [each for line in text.splitlines() if (each := _LEADING.match(line.strip()))]:
+        found = {each[1].upper() for each in leading}
+    else:
+        quoted = zip(task.letters, task.choices, strict=True)
+        found = {letter for letter, choice in quoted if f" {_plain(choice)} " in f" {_plain(text)} "}
+    return found.pop() if len(found) == 1 and found <= set(task.letters) else None
+
+
+def score(task: Task, reply: str) -> float:
+    """Give 1 for a reply with the right answer, and 0 for any other."""
+    return float(parse_answer(task, reply) == task.answer)
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
