@@ -82,11 +82,13 @@ def circuit(
 
 
 @app.command()
-def mcp() -> None:
+def mcp(
+    hide_state: Annotated[bool, typer.Option("--hide-state", help="Offer only `play`, without the state.")] = False,
+) -> None:
     """Serve the store over the Model Context Protocol, on stdio: search, fetch, check, play and read-only SQL."""
     if find_spec("mcp") is None:
         raise NarrativeError("The MCP server needs an extra. In the project's folder: pip install '.[mcp]'")
     from narrative_assets.store.table_store import default_home
     from narrative_cli.mcp_server import server
 
-    server(default_home()).run("stdio")
+    server(default_home(), hide_state).run("stdio")

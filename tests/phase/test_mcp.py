@@ -125,6 +125,9 @@ def test_a_client_finds_a_world_and_plays_it_to_an_ending(built, samples):
             assert not (await call("check_world", document="{"))["accepted"]
 
             scene = await call("play", world_id=name)
+            hidden = await call("play", world_id=name, hide_state=True)
+            assert scene["state"]
+            assert hidden == {key: value for key, value in scene.items() if key not in ("state", "encounter")}
             while scene["stopped"] is None:
                 scene = await call("play", world_id=name, choices=[*scene["choices"], scene["options"][0]["id"]])
             assert scene["stopped"] == "ending"
@@ -138,3 +141,19 @@ def test_a_client_finds_a_world_and_plays_it_to_an_ending(built, samples):
             assert "pattern" in await refusal("search", like=str(samples / "cistern.json"))
 
     asyncio.run(session())
+
+
+@pytest.mark.real
+def test_a_server_that_hides_the_state_has_no_tool_that_shows_it(built):
+    from mcp import Client, StdioServerParameters
+
+    environment, arguments = os.environ | {"NARRATIVE_HOME": str(built.home)}, "-m narrative_cli mcp --hide-state"
+    server = StdioServerParameters(command=sys.executable, args=arguments.split(), env=environment)
+    [(name,)] = built.rows("SELECT min(world_id) FROM corpus")
+
+    async def session():
+        async with Client(server) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["play"]
+            return (await client.call_tool("play", {"world_id": name, "hide_state": False})).structured_content
+
+    assert asyncio.run(session()).keys() == {"choices", "reaction", "title", "text", "options", "stopped"}
