@@ -28,6 +28,7 @@ class _Graph(NamedTuple):
     keys: NDArray[np.uint64]
     nodes: vm.Ints
     edges: vm.Ints
+    choices: vm.Ints
     buckets: vm.Ints
 
 
@@ -40,6 +41,18 @@ class StateSpace:
     paths: int | None
     outcomes: tuple[Outcome, ...]
     nodes: vm.Ints
+    edges: vm.Ints  # the node that each choice leads to; those of one node stand together, in the order of the nodes
+    choices: vm.Ints  # by edge: the option
+
+    @property
+    def stops(self) -> vm.Ints:
+        """Return each node's encounter × 4 + kind of stop, which is LOOP where play goes on."""
+        return self.nodes[:, _STOP]
+
+    @property
+    def offsets(self) -> vm.Ints:
+        """Return where each node's edges begin, and then where the last one's end. The search must be complete."""
+        return np.concatenate(([0], np.cumsum(self.nodes[:, _EDGES]))).astype(np.int32)
 
     def route_to(self, encounter: int) -> list[int] | None:
         """Return the options of a shortest play that shows the encounter."""
@@ -116,7 +129,7 @@ def _expand(m: vm.Machine, t: vm.Table, g: _Graph) -> tuple[int, bool]:
                 g.nodes[size, _PARENT], g.nodes[size, _VIA] = node, option
                 g.nodes[size, _DEPTH] = g.nodes[node, _DEPTH] + 1
                 size += 1
-            g.edges[edges] = target
+            g.edges[edges], g.choices[edges] = target, option
             edges += 1
             for slot in range(len(g.saved)):
                 t.state[slot] = g.saved[slot]
@@ -167,12 +180,13 @@ def search_states(program: Program, table: vm.Table, budget: int) -> StateSpace:
         keys=np.empty((room, width), np.uint64),
         nodes=np.empty((room, 6), np.int32),
         edges=np.empty(room * _EDGES_PER_STATE, np.int32),
+        choices=np.empty(room * _EDGES_PER_STATE, np.int32),
         buckets=np.zeros(1 << (2 * room).bit_length(), np.int32),
     )
     size, complete = _expand(machine, table, graph)
     nodes = graph.nodes[:size]
     if not complete:
-        return StateSpace(False, size, None, (), nodes)
+        return StateSpace(False, size, None, (), nodes, graph.edges[:0], graph.choices[:0])
     mass, ways, queue = np.zeros((3, size)), np.zeros((3, size)), np.empty((2, size), np.int32)
     paths = None
     if _flow(nodes, graph.edges, machine.turn_limit, mass, ways, queue):
@@ -180,7 +194,9 @@ def search_states(program: Program, table: vm.Table, budget: int) -> StateSpace:
             ways = np.zeros((3, size), object)
             _flow.py_func(nodes, graph.edges, machine.turn_limit, np.zeros((3, size)), ways, queue)  # type: ignore[attr-defined]
         paths = int(ways[2].sum())
-    return StateSpace(True, size, paths, _outcomes(program, nodes, mass[2]), nodes)
+    used = nodes[:, _EDGES].sum()
+    edges, choices = graph.edges[:used].copy(), graph.choices[:used].copy()
+    return StateSpace(True, size, paths, _outcomes(program, nodes, mass[2]), nodes.copy(), edges, choices)
 
 
 def _outcomes(program: Program, nodes: vm.Ints, mass: vm.Floats) -> tuple[Outcome, ...]:

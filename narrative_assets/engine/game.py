@@ -1,11 +1,13 @@
 """One play, a choice at a time, on the compiled engine."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from narrative_assets.engine import reference, vm
-from narrative_assets.engine.outcomes import StopKind
+from narrative_assets.engine.outcomes import Outcome, StopKind
 from narrative_assets.engine.program import Program
 from narrative_assets.errors import NarrativeError
+from narrative_assets.storyworld.diagnostics import quoted
 from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.scripts import Script, Text, cell_key
 
@@ -33,6 +35,47 @@ def _advance(m: vm.Machine, t: vm.Table, option: int) -> tuple[int, int, int]:
     return reaction, encounter, 0 if encounter == vm.NONE else vm.list_open(m, t, encounter, 0)
 
 
+def option_path(after: Iterable[str]) -> tuple[str, ...]:
+    """Check that the choices of a play so far are given as option ids, and return them."""
+    path = tuple(after) if isinstance(after, Iterable) and not isinstance(after, str) else None
+    if path is None or not all(isinstance(option, str) for option in path):
+        raise NarrativeError(f"`after` is a list of option ids, such as ['bank_o0'], not {quoted(after)}.")
+    return path
+
+
+def open_after(program: Program, after: Iterable[str]) -> list[str]:
+    """Make these choices, and return the ids of the options that are then open."""
+    return list(_replayed(program, program.table(), after)[2])
+
+
+def resume(program: Program, after: Iterable[str]) -> Program | Outcome:
+    """Make these choices, and return the program that starts there, or the outcome if nothing could be selected."""
+    table = program.table()
+    last, encounter, _ = _replayed(program, table, after)
+    if encounter == vm.NONE:
+        return Outcome("exhausted", program.encounters[last].id, 1.0, 1.0, 1.0, ())
+    return program.starting_at(encounter, table.state)
+
+
+def _replayed(program: Program, table: vm.Table, after: Iterable[str]) -> tuple[int, int, dict[str, int]]:
+    """Gives the encounter of the last choice, the present one, and the numbers of its open options."""
+
+    def move(option: int) -> tuple[int, dict[str, int]]:
+        _, arrival, count = _advance(program.machine, table, option)
+        return arrival, {program.options[n].id: n for n in table.open_options[:count].tolist()}
+
+    last, (encounter, numbers) = vm.NONE, move(vm.NONE)
+    for turn, option in enumerate(option_path(after)):
+        if option not in numbers:
+            raise NarrativeError(f"Choice {turn + 1}, {option!r}, is not open. {_offer(numbers)}")
+        last, (encounter, numbers) = encounter, move(numbers[option])
+    return last, encounter, numbers
+
+
+def _offer(options: Collection[str]) -> str:
+    return f"Choose one of: {', '.join(options)}." if options else "The play is over."
+
+
 class Game:
     """A play of a world. It has no turn limit: a loop goes on for as long as the player does."""
 
@@ -40,7 +83,7 @@ class Game:
         self.world = world
         self._program = Program(world)
         self._table = self._program.table()
-        self._restart()
+        self.restart()
 
     @property
     def encounter(self) -> str | None:
@@ -105,11 +148,12 @@ class Game:
         if not self._history:
             raise NarrativeError("There is no choice to take back.")
         earlier = self._history[:-1]
-        self._restart()
+        self.restart()
         for step in earlier:
             self.choose(step.option)
 
-    def _restart(self) -> None:
+    def restart(self) -> None:
+        """Take back every choice."""
         self._history: list[Step] = []
         self._occurred: set[tuple[str, str]] = set()
         self._move(vm.NONE)
@@ -123,8 +167,7 @@ class Game:
 
     def _number(self, option: str) -> int:
         if option not in self._open:
-            choices = f"Choose one of: {', '.join(self._open)}." if self._open else "The play is over."
-            raise NarrativeError(f"The option {option!r} is not open. {choices}")
+            raise NarrativeError(f"The option {option!r} is not open. {_offer(self._open)}")
         return self._open[option]
 
     def _say(self, script: Script) -> str:

@@ -1,11 +1,13 @@
 """Compiles a world into the arrays of `vm.Machine`, and keeps the way back from their rows to the model."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 
 import numpy as np
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.assembler import Assembler
+from narrative_assets.engine.reference import State
 from narrative_assets.storyworld.model import Option, SetProperty, World
 from narrative_assets.storyworld.scripts import Op, Script, operation
 
@@ -63,6 +65,19 @@ class Program:
             before=np.empty(len(self.effects)),
             moved=np.zeros(len(self.effects), np.int32),
         )
+
+    def starting_at(self, encounter: int, state: vm.Floats) -> "Program":
+        """Return the same program with another start, so that every play and search of it begins mid-game."""
+        moved = copy(self)
+        moved.machine = self.machine._replace(initial=state.copy(), start=encounter)
+        return moved
+
+    def initial_state(self) -> State:
+        """Return the state in which its plays begin, with those past events that a script or a selection asks about."""
+        initial = self.machine.initial.tolist()
+        flags = {flag for flag, slot in self.flag_slots.items() if initial[slot]}
+        active = {name for kind, name in flags if kind == "spool"}
+        return State(dict(zip(self.cells, initial, strict=False)), active, {f for f in flags if f[0] != "spool"})
 
     def with_scripts(self, scripts: Iterable[Script], table: vm.Table) -> tuple[vm.Machine, vm.Table, list[int]]:
         """Return a machine and a table that also run these scripts, which may read only what the world's do."""

@@ -11,6 +11,7 @@ from itertools import product
 from typing import TypeAlias
 
 from narrative_assets.engine.program import gate_of
+from narrative_assets.engine.reference import State, initial_state
 from narrative_assets.storyworld.model import Encounter, Option, Reaction, SetProperty, World
 from narrative_assets.storyworld.scripts import (
     BOUND,
@@ -46,9 +47,12 @@ class Possible:
     reactions: set[str] = field(default_factory=set)
 
 
-def analyze_ranges(world: World, start: str) -> Possible | None:
-    """Find what interval analysis cannot rule out. Returns None, proving nothing, if it does not settle soon."""
-    analysis = _Analysis(world, start)
+def analyze_ranges(world: World, start: str, state: State | None = None) -> Possible | None:
+    """Find what interval analysis cannot rule out from this encounter on, in the first state unless one is given.
+
+    Returns None, proving nothing, if it does not settle soon.
+    """
+    analysis = _Analysis(world, start, state or initial_state(world))
     for _ in range(_MOST_PASSES):
         if not analysis.grow():
             return analysis.possible
@@ -56,12 +60,12 @@ def analyze_ranges(world: World, start: str) -> Possible | None:
 
 
 class _Analysis:
-    def __init__(self, world: World, start: str) -> None:
-        self.world = world
+    def __init__(self, world: World, start: str, state: State) -> None:
+        self.world, self.past = world, state.occurred
         self.by_id = {encounter.id: encounter for encounter in world.encounters}
         self.possible = Possible(encounters={start})
-        self.values: dict[Cell, Range] = {cell: (value, value) for cell, value in world.initial.items()}
-        self.spools: dict[str, Range] = {s.id: (float(s.starts_active),) * 2 for s in world.spools}
+        self.values: dict[Cell, Range] = {cell: (value, value) for cell, value in state.values.items()}
+        self.spools: dict[str, Range] = {s.id: (float(s.id in state.active),) * 2 for s in world.spools}
         self.selects = False
 
     def grow(self) -> bool:
@@ -87,7 +91,7 @@ class _Analysis:
 
     def _selectable(self, encounter: Encounter) -> bool:
         in_play = self.selects and any(self.spools[spool][1] for spool in encounter.spools)
-        return in_play and self.range(encounter.desirability)[1] > -1
+        return in_play and ("encounter", encounter.id) not in self.past and self.range(encounter.desirability)[1] > -1
 
     def _contenders(self, option: Option) -> list[Reaction]:
         if not self.range(gate_of(option))[1]:
@@ -134,7 +138,8 @@ class _Analysis:
             "option": self.possible.options,
             "reaction": self.possible.reactions,
         }
-        return 0.0, float(all(name in known[kind] for kind, name in event.named()))
+        awaited = [each for each in event.named() if each not in self.past]
+        return float(not awaited), float(all(name in known[kind] for kind, name in awaited))
 
 
 def _widened(bound: float, value: float) -> float:

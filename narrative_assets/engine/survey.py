@@ -1,14 +1,16 @@
 """All that play can tell of a world: random plays, then every state if they are few, else a guided search."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.exhaustive import search_states
+from narrative_assets.engine.game import resume
 from narrative_assets.engine.guided import search_rare
-from narrative_assets.engine.outcomes import Outcome, wilson_interval
+from narrative_assets.engine.outcomes import Chance, Endings, Outcome, endings_of, wilson_interval
 from narrative_assets.engine.program import Program
 from narrative_assets.engine.ranges import Possible, analyze_ranges
 from narrative_assets.engine.rehearsal import StopCounts, first_encounter, run_plays
@@ -32,6 +34,7 @@ class Exploration:
 
     `paths` counts distinct plays, and is None unless the search is complete and no play can go on for ever.
     Every encounter is in one of `reachable`, `unreachable` (proved) and `not_found` (neither reached nor ruled out).
+    `chances` has every ending of the world, reached or not, with its variants counted as one.
     """
 
     complete: bool
@@ -41,31 +44,33 @@ class Exploration:
     unreachable: frozenset[str]
     not_found: frozenset[str]
     outcomes: tuple[Outcome, ...]
+    chances: dict[str, Chance] = field(default_factory=dict, hash=False)
 
 
 class Survey:
     """Plays and searches a world. `sampled` counts random plays; `met` adds the searches, as never or ever."""
 
-    def __init__(self, world: World, effort: Effort, seed: int = 0) -> None:
-        self.program = program = Program(world)
+    def __init__(self, world: World | Program, effort: Effort, seed: int = 0) -> None:
+        self.program = program = world if isinstance(world, Program) else Program(world)
         self.plays = effort.plays
         self.sampled = program.table()
         self.log = run_plays(program, self.sampled, effort.plays, seed)
         self.start = first_encounter(program, self.log)
         self.met = vm.Table._make(array.copy() for array in self.sampled)
-        self._states = search_states(program, self.met, effort.states)
-        self.complete = self._states.complete
+        self.states = search_states(program, self.met, effort.states)
+        self.complete = self.states.complete
         self._rare: dict[int, list[int]] = {}
         if not self.complete:
             self._rare = search_rare(program, self.met, self.route_to, effort.plays_per_target, effort.guided_steps)
         self.shown = self.met.encounters[:, vm.HIT] > 0
         self.opened = self.met.options[:, vm.OPEN] > 0
         self.won = self.met.reactions[:, vm.HIT] > 0
-        self.outcomes = self._states.outcomes if self.complete else self._sampled_outcomes()
+        self.outcomes = self.states.outcomes if self.complete else self._sampled_outcomes()
 
     @cached_property
     def _possible(self) -> Possible | None:
-        return analyze_ranges(self.program.world, self.program.encounters[self.start].id)
+        program = self.program
+        return analyze_ranges(program.world, program.encounters[self.start].id, program.initial_state())
 
     @cached_property
     def selections(self) -> list[tuple[int, int]]:
@@ -83,13 +88,23 @@ class Survey:
         """Return the probability that a play stops in one of these ways."""
         return min(1.0, sum((outcome.probability for outcome in self.outcomes if outcome.kind in kinds), 0.0))
 
-    def exploration(self) -> Exploration:
+    def exploration(self, endings: Endings) -> Exploration:
         """Summarize the survey as an Exploration."""
         reached = frozenset(e.id for e, shown in zip(self.program.encounters, self.shown, strict=True) if shown)
         missing = frozenset(self.program.encounter_number) - reached
         proved = frozenset(name for name in missing if self.rules_out("encounters", name))
-        states = self._states
-        return Exploration(self.complete, states.states, states.paths, reached, proved, missing - proved, self.outcomes)
+        chances = {name: self._chance(ids, proved) for name, ids in endings.items()}
+        size, paths = self.states.states, self.states.paths
+        return Exploration(self.complete, size, paths, reached, proved, missing - proved, self.outcomes, chances)
+
+    def _chance(self, variants: list[str], unreachable: frozenset[str]) -> Chance:
+        found = [outcome for outcome in self.outcomes if outcome.encounter in variants]
+        share = min(1.0, sum((outcome.probability for outcome in found), 0.0))
+        witness = min((outcome.witness for outcome in found), key=len, default=None)
+        if self.complete or unreachable.issuperset(variants):
+            return Chance.known(share, witness)
+        low, high = wilson_interval(round(share * self.plays), self.plays)
+        return Chance(share, low, high, False, float(bool(found)), bool(found), witness)
 
     def _sampled_outcomes(self) -> tuple[Outcome, ...]:
         """Endings that only a search reached come last, with probability 0 and the interval that this leaves."""
@@ -105,7 +120,7 @@ class Survey:
 
     def route_to(self, encounter: int) -> list[int]:
         """Return options that lead from the start to an encounter that was shown."""
-        route = self._rare.get(encounter) or self._states.route_to(encounter)
+        route = self._rare.get(encounter) or self.states.route_to(encounter)
         if route is not None:
             return route
         step = int(np.argmax(self.log.arrivals == encounter))
@@ -114,9 +129,25 @@ class Survey:
         return options
 
 
-def explore(world: World, budget: int = 500_000, seed: int = 0) -> Exploration:
-    """Search up to `budget` states. If there are more, sample 10,000 plays and hunt for what they miss."""
+def explore(world: World, budget: int = 500_000, seed: int = 0, *, after: Iterable[str] = ()) -> Exploration:
+    """Search up to `budget` states. If there are more, sample 10,000 plays and hunt for what they miss.
+
+    With `after`, the ids of the options chosen so far, every figure and witness is from the position they lead to.
+    """
+    return explore_from(Program(world), after, endings_of(world), effort_for(budget, plays=10_000), seed)
+
+
+def effort_for(budget: int, plays: int) -> Effort:
+    """Scale a survey's effort to a budget of states, which must be at least 1."""
     if budget < 1:
         raise NarrativeError(f"The budget is a number of states, at least 1, not {budget}.")
-    effort = Effort(plays=10_000, states=budget, plays_per_target=1000, guided_steps=8 * budget)
-    return Survey(world, effort, seed).exploration()
+    return Effort(plays=plays, states=budget, plays_per_target=plays // 10, guided_steps=8 * budget)
+
+
+def explore_from(program: Program, after: Iterable[str], endings: Endings, effort: Effort, seed: int) -> Exploration:
+    """Survey a compiled world from the position that these options lead to."""
+    position = resume(program, after)
+    if isinstance(position, Program):
+        return Survey(position, effort, seed).exploration(endings)
+    chances = dict.fromkeys(endings, Chance.known(0.0, None))
+    return Exploration(True, 1, 1, frozenset(), frozenset(program.encounter_number), frozenset(), (position,), chances)
