@@ -13,6 +13,7 @@ from narrative_assets.pipeline.stage import Stage
 from narrative_assets.settings import IMPORTED
 from narrative_assets.store.catalog import damaged_catalog_files
 from narrative_assets.store.schema import TABLES
+from narrative_assets.store.schema.bench import BENCH_RESULTS
 from narrative_assets.store.schema.corpus import WHOLE
 from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS, REQUESTS
 from narrative_assets.store.schema.reviews import REVIEWS
@@ -20,6 +21,7 @@ from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
 
 _RESTORE = "Restore it from a copy. Failing that, remove it"
+_COMMANDS = {REVIEWS: "review", BENCH_RESULTS: "bench"}
 
 
 class Problem(Struct, frozen=True):
@@ -94,8 +96,8 @@ def _other_problems(store: TableStore) -> Iterator[Problem]:
     for table, part in ((each, part) for each in TABLES if each not in staged for part in store.parts(each)):
         if table in EMBEDDINGS.tables:
             yield from _problems(EMBEDDINGS.damaged(store, part))
-        elif table == REVIEWS:
-            remedy = ", and run the same `narrative review`, which makes it again from the stored replies."
+        elif table in _COMMANDS:
+            remedy = f", and run the same `narrative {_COMMANDS[table]}`, which makes it again from the stored replies."
             yield from _problems(store.damaged(part, table), _RESTORE + remedy)
         else:
             loss = (

@@ -1,10 +1,20 @@
 """Every table of the store."""
 
-from narrative_assets.store.schema import corpus, dynamics, episodes, generation, phase, reviews, training, worlds
+from narrative_assets.store.schema import (
+    bench,
+    corpus,
+    dynamics,
+    episodes,
+    generation,
+    phase,
+    reviews,
+    training,
+    worlds,
+)
 from narrative_assets.store.table import Table
 
 TABLES: tuple[Table, ...] = tuple(
     table
-    for module in (generation, worlds, dynamics, phase, corpus, training, episodes, reviews)
+    for module in (generation, worlds, dynamics, phase, corpus, training, episodes, reviews, bench)
     for table in module.TABLES
 )

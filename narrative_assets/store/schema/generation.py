@@ -59,7 +59,7 @@ REQUESTS = Table(
     "requests",
     "One row per answer from a model: the ledger of all that was paid for. Rows are only ever added.",
     (
-        Column("batch", "VARCHAR", "The partition, `eval` or `review`."),
+        Column("batch", "VARCHAR", "The partition, `eval`, `review` or `bench`."),
         Column("request_id", "VARCHAR", "A hash of all that shapes the reply, except the limit on its length."),
         Column("max_tokens", "INTEGER", "That limit. A request is sent again only if it was cut off at a lower one."),
         Column("generation_id", "VARCHAR", "The attempt that it was sent for, or the world that it reviews."),
