@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from narrative_assets.api import Store
+    from narrative_assets.engine.forecast import Forecaster
     from narrative_assets.engine.game import Game, Step
-    from narrative_assets.engine.outcomes import Outcome
+    from narrative_assets.engine.outcomes import Chance, Outcome
     from narrative_assets.engine.rehearsal import Rehearsal, rehearse
     from narrative_assets.engine.survey import Exploration, explore
     from narrative_assets.errors import NarrativeError
+    from narrative_assets.evaluation.play.env import StoryEnv
     from narrative_assets.evaluation.reward import training_prompts, training_reward
+    from narrative_assets.evaluation.tasks import tasks_of
     from narrative_assets.generation.configs import Config
     from narrative_assets.generation.writers.base import Attempt, Task, Writer, WriterContext
     from narrative_assets.phase.query import Hit
@@ -28,9 +31,11 @@ __version__: str
 __all__ = [
     "Attempt",
     "Brief",
+    "Chance",
     "Config",
     "Diagnostic",
     "Exploration",
+    "Forecaster",
     "Game",
     "Gate",
     "Hit",
@@ -42,6 +47,7 @@ __all__ = [
     "Status",
     "Step",
     "Store",
+    "StoryEnv",
     "StoryworldError",
     "Task",
     "Verdict",
@@ -55,6 +61,7 @@ __all__ = [
     "load",
     "rehearse",
     "search",
+    "tasks_of",
     "training_prompts",
     "training_reward",
 ]
@@ -66,11 +73,14 @@ _HOMES = {
     "generation.writers.base": ("Attempt", "Task", "Writer", "WriterContext"),
     "pipeline.status": ("Status",),
     "engine.game": ("Game", "Step"),
-    "engine.outcomes": ("Outcome",),
+    "engine.forecast": ("Forecaster",),
+    "engine.outcomes": ("Chance", "Outcome"),
     "engine.rehearsal": ("Rehearsal", "rehearse"),
     "engine.survey": ("Exploration", "explore"),
     "errors": ("NarrativeError",),
     "phase.query": ("Hit",),
+    "evaluation.play.env": ("StoryEnv",),
+    "evaluation.tasks": ("tasks_of",),
     "evaluation.reward": ("training_prompts", "training_reward"),
     "phase.search": ("search",),
     "quality.brief": ("Brief",),

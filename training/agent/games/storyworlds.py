@@ -1,19 +1,20 @@
 """A world of the corpus as a game, in which the goal is one of its endings."""
 
+import sys
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import polars as pl
 from msgspec.structs import replace
 
-from narrative_assets.engine.game import Game as Play
+from narrative_assets.evaluation.play.env import StoryEnv
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
 from narrative_assets.parallel import silently
 from narrative_assets.reading import load
 from narrative_assets.store.schema.worlds import DOCUMENTS, ENDINGS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import scene_of
-from narrative_assets.storyworld.scripts import plain_text
 from training.agent.games.interface import IMPOSSIBLE, View
 
 LEVELS = ("likely", "rare")
@@ -24,7 +25,7 @@ _world = lru_cache(maxsize=1024)(load)
 
 
 class StoryGame:
-    """A storyworld as a game. The score is 1 at any variant of the ending that the witness leads to, and else 0."""
+    """A StoryEnv that takes commands as text. The score is 1 at any variant of the witness's ending, and else 0."""
 
     kind = "storyworld"
 
@@ -34,37 +35,36 @@ class StoryGame:
 
     def reset(self) -> View:
         """Start at the world's first encounter."""
-        world = _world(self._document)
-        ending = next(each for each in world.encounters if each.id == self._ending)
-        self._goal = f"Reach the ending “{ending.title or ending.id}”.\n{plain_text(ending.text)}".strip()
-        self._play = Play(world)
-        return self._look("")
+        # The trainer reads no regret, which would cost a search of each world, and has its own limit on turns.
+        self._env = StoryEnv(_world(self._document), self._ending, max_turns=sys.maxsize, regret=False)
+        return self._look(self._env.reset()[1], done=False)
 
     def step(self, command: str) -> View:
         """Choose the open option that has this text."""
         if (known := self._view.matching(command)) is None:
             return replace(self._view, feedback=IMPOSSIBLE)
-        return self._look(self._play.choose(self._play.open_options[self._view.commands.index(known)]).text)
+        _, _, terminated, _, info = self._env.step(self._view.commands.index(known))
+        return self._look(info, terminated)
 
     def walkthrough(self) -> tuple[str, ...]:
         """Return the ending's witness as commands."""
         view, commands = self.reset(), []
         for option in self._witness:
-            commands.append(view.commands[self._play.open_options.index(option)])
+            commands.append(view.commands[self._options.index(option)])
             view = self.step(commands[-1])
         return tuple(commands)
 
-    def _look(self, feedback: str) -> View:
-        play = self._play
-        texts = [" ".join(play.option_text(option).split()) for option in play.open_options]
+    def _look(self, info: dict[str, Any], done: bool) -> View:
+        seen, won = self._env.view, info["is_success"]
+        texts = [" ".join(text.split()) for text in seen.options]
         lowered = [text.lower() for text in texts]
         commands = tuple(
             text if text and lowered.count(text.lower()) == 1 else f"{text} ({number})".strip()
             for number, text in enumerate(texts, 1)
         )
-        won = play.stopped == "ending" and scene_of(play.encounter or "") == scene_of(self._ending)
-        scene = f"{play.title}\n{play.text}".strip()
-        self._view = View(self._goal, scene, "", feedback, commands, float(won), play.stopped is not None, won)
+        scene = f"{seen.title}\n{seen.scene}".strip()
+        self._options: list[str] = info["options"]
+        self._view = View(self._env.goal_text, scene, "", seen.outcome, commands, float(won), done, won)
         return self._view
 
 
