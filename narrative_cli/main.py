@@ -10,6 +10,7 @@ import narrative_assets as na
 from narrative_assets.errors import NarrativeError
 from narrative_cli import (
     agent,
+    bench,
     corpus,
     evaluate,
     export,
@@ -32,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_USING = (run, status, corpus, world, pack, play, show, search, evaluate, review, export)
+_USING = (run, status, corpus, world, pack, play, show, search, evaluate, review, bench, export)
 for module in (*_USING, train, shakespeare, agent):
     app.add_typer(module.app)
 

@@ -23,12 +23,9 @@ def reader(copied, tmp_path, monkeypatch):
 
 
 def test_the_commands_that_need_no_model(reader, samples):
-    assert COMMANDS.keys() == {"sql", "show", "play", "check", "search", "export", "report", "ui", "eval", "train"}
-    said = {
-        name: reader(*words, stdin="1\nq\n").stdout
-        for name, words in COMMANDS.items()
-        if name not in ("ui", "eval", "train")
-    }
+    elsewhere = {"ui", "eval", "bench", "train"}
+    assert COMMANDS.keys() == {"sql", "show", "play", "check", "search", "export", "report", *elsewhere}
+    said = {name: reader(*words, stdin="1\nq\n").stdout for name, words in COMMANDS.items() if name not in elsewhere}
     [(some,)] = reader.rows("SELECT string_agg(world_id, ' ') FROM corpus")
     assert [any(name in said[command] for name in some.split()) for command in ("sql", "search")] == [True, True]
     assert "Cistern" in said["play"]

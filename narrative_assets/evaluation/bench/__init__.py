@@ -1,0 +1,1 @@
+"""A chat model's score on the questions and as a player."""
