@@ -12,6 +12,7 @@ from dagster_defs.evaluation import evaluation_definitions
 from dagster_defs.namespace import Namespace
 from dagster_defs.resources import resource_definitions
 from dagster_defs.reviews import review_definitions
+from dagster_defs.tasks import task_definitions
 from dagster_defs.trainers import training_definitions
 
 
@@ -28,6 +29,7 @@ def build_definitions(
         corpus_definitions,
         evaluation_definitions,
         review_definitions,
+        task_definitions,
         training_definitions,
         automation_definitions,
     )

@@ -16,6 +16,7 @@ from narrative_assets.store.schema.reviews import REVIEWS
 from narrative_assets.store.table_store import SETTINGS_FILE, default_home
 from training.trainers import TRAINERS
 
+TASKS = "tasks"
 _OWNER_TAG = "narrative/definitions"
 
 
@@ -56,6 +57,7 @@ class Namespace:
 
     def owns(self, run: dg.DagsterRun) -> bool:
         """Say whether a run is of one of these jobs, or of a selection of these assets alone."""
-        assets = (*(stage.name for stage in STAGES), *(trainer.asset for trainer in TRAINERS.values()), REVIEWS.name)
+        on_request = (*(trainer.asset for trainer in TRAINERS.values()), REVIEWS.name, TASKS)
+        assets = (*(stage.name for stage in STAGES), *on_request)
         only_ours = bool(run.asset_selection) and set(map(self.key, assets)).issuperset(run.asset_selection or ())
         return only_ours or run.tags.get(_OWNER_TAG) == self.name("narrative")

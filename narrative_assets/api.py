@@ -1,7 +1,7 @@
 """The Python interface to a corpus."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -13,6 +13,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from narrative_assets.errors import NarrativeError
+from narrative_assets.evaluation.bench.run import bench
 from narrative_assets.evaluation.review import review
 from narrative_assets.export.exporting import Exported, export, kind_named
 from narrative_assets.export.selection import Duplicates, Selection
@@ -143,13 +144,16 @@ class Store:
         distinct: Duplicates | Iterable[Duplicates] = (),
         mode: Literal["draft", "raw"] = "draft",
         sent_prompts: bool = False,
+        state: bool = False,
+        kinds: str | Collection[str] = (),
+        pairs: int = 1,
     ) -> Exported:
         """Write a dataset with its splits and its card. The arguments are those of `narrative export`."""
         selection = Selection(split, where, (distinct,) if isinstance(distinct, str) else tuple(distinct))
+        task_kinds = (kinds,) if isinstance(kinds, str) else kinds
+        chosen = kind_named(kind, mode, sent_prompts, state=state, task_kinds=task_kinds, pairs=_plain(pairs))
         with self._display.step(kind) as progress:
-            return export(
-                self._tables(), kind_named(kind, mode, sent_prompts), Path(folder), selection, format, progress
-            )
+            return export(self._tables(), chosen, Path(folder), selection, format, progress)
 
     def review(self, worlds: int | None = None, *, writer: str | None = None, **settings: Any) -> pl.DataFrame:
         """Have a chat model score sampled plays, and return their rows of `reviews`. A stored reply is used again.
@@ -158,6 +162,15 @@ class Store:
         """
         with self._display.step("reviews") as progress:
             return review(self._tables(), {"worlds": worlds, "name": writer} | settings, progress)
+
+    def bench(self, *, writer: str | None = None, **settings: Any) -> pl.DataFrame:
+        """Score a chat model on questions and as a player, and return its rows of `bench_scores`.
+
+        `settings` are the flags of `narrative bench`, as in `model="m", questions=60, plays=10, kinds=["event"]`.
+        """
+        flags = {"name": writer} | {key: _plain(value) for key, value in settings.items()}
+        with self._display.step("bench") as progress:
+            return bench(self._tables(), flags, progress)
 
     def search(self, **query: Any) -> list[Hit]:
         """Find worlds by how they play, by an arc, by a transition or by text. It takes the keywords of `na.search`."""

@@ -123,9 +123,28 @@ def playthroughs(
     split: OneSplit = None,
     where: Where = None,
     distinct: Distinct = None,
+    state: Annotated[bool, typer.Option("--state", help="Add the hidden state at each turn, and at the end.")] = False,
 ) -> None:
     """Transcripts of random plays, and of a play to each ending."""
-    _export("playthroughs", output, file_format, split, where, distinct)
+    _export("playthroughs", output, file_format, split, where, distinct, state=state)
+
+
+@kinds.command()
+def tasks(
+    output: Output,
+    file_format: Formats = Format.JSONL,
+    split: OneSplit = None,
+    where: Where = None,
+    distinct: Distinct = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this kind of task, such as belief. Can be repeated.")
+    ] = None,
+    most_pairs: Annotated[
+        int, typer.Option("--pairs", metavar="N", help="The most pairs of tasks of each kind from one world.")
+    ] = 1,
+) -> None:
+    """Questions about plays, with answers from the engine."""
+    _export("tasks", output, file_format, split, where, distinct, kinds=kind or (), pairs=most_pairs)
 
 
 def _export(

@@ -1,13 +1,14 @@
 """Writes an export of any kind."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from narrative_assets.duplicates.splits import SPLITS
 from narrative_assets.errors import NarrativeError, require_one_of
-from narrative_assets.export import card, chats, configs, playthroughs, transitions, worlds
+from narrative_assets.export import card, chats, configs, playthroughs, tasks, transitions, worlds
 from narrative_assets.export.destination import staged, untracked_files
 from narrative_assets.export.kind import Kind
 from narrative_assets.export.selection import AUTHOR, Selection
@@ -30,12 +31,29 @@ class Exported:
     notes: tuple[str, ...]
 
 
-def kind_named(name: str, mode: chats.Form = "draft", sent_prompts: bool = False) -> Kind:
-    """Look up a kind of export. `mode` is for `sft` and `pairs`, and `sent_prompts` for `sft`."""
+def kind_named(
+    name: str,
+    mode: chats.Form = "draft",
+    sent_prompts: bool = False,
+    *,
+    state: bool = False,
+    task_kinds: Collection[str] = (),
+    pairs: int = 1,
+) -> Kind:
+    """Look up a kind of export.
+
+    `mode` is for `sft` and `pairs`, `sent_prompts` for `sft`, `state` for `playthroughs`, and the rest for `tasks`.
+    """
     require_one_of("mode", mode, ("draft", "raw"))
-    plain = (worlds.WORLDS, transitions.TRANSITIONS, configs.CONFIGS, playthroughs.PLAYTHROUGHS)
-    kinds = {kind.name: kind for kind in (*plain, chats.sft(mode, sent_prompts=sent_prompts), chats.pairs(mode))}
+    plays = playthroughs.WITH_STATE if state else playthroughs.PLAYTHROUGHS
+    plain = (worlds.WORLDS, transitions.TRANSITIONS, configs.CONFIGS, plays)
+    made = (chats.sft(mode, sent_prompts=sent_prompts), chats.pairs(mode), tasks.tasks(task_kinds, pairs))
+    kinds = {kind.name: kind for kind in (*plain, *made)}
     require_one_of("kind of export", name, kinds)
+    if state and name != "playthroughs":
+        raise NarrativeError(f"`state` is for an export of playthroughs, not of {name}.")
+    if (task_kinds or pairs != 1) and name != "tasks":
+        raise NarrativeError(f"`kinds` and `pairs` are for an export of tasks, not of {name}.")
     return kinds[name]
 
 

@@ -9,8 +9,9 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.export import chats, selection, shards
 from narrative_assets.export.configs import CONFIGS
 from narrative_assets.export.exporting import export
-from narrative_assets.export.playthroughs import PLAYTHROUGHS
+from narrative_assets.export.playthroughs import PLAYTHROUGHS, WITH_STATE
 from narrative_assets.export.selection import Selection
+from narrative_assets.export.tasks import tasks
 from narrative_assets.export.transitions import TRANSITIONS
 from narrative_assets.export.worlds import WORLDS
 from narrative_assets.generation.configs import config_space
@@ -168,6 +169,32 @@ def test_playthroughs_can_be_replayed_and_reach_every_ending(mixed, exported, sa
         assert row["outcome"] == game.stopped == "ending" and row["text"].endswith(game.text)
 
 
+def test_playthroughs_can_carry_the_state(mixed, exported, samples):
+    def plain(state):
+        return {each["name"]: each["value"] for each in state["values"]}, state["active_spools"]
+
+    def of(game):
+        return {name: value for name, value in game.state.items() if value}, game.active_spools
+
+    where = f"world_id = '{mixed[1]['imported']}'"
+    without, rows = exported(PLAYTHROUGHS, where=where), exported(WITH_STATE, where=where)
+    for row in rows:
+        game = na.Game(na.load(samples / "cistern.json"))
+        for turn in row["turns"]:
+            assert plain(turn.pop("state")) == of(game)
+            game.choose(turn["option"])
+        assert plain(row.pop("final_state")) == of(game) and of(game)[0]
+    assert rows == without
+
+
+def test_only_the_procedural_writers_own_text_is_asked_about_beliefs(mixed, exported):
+    rows = exported(tasks(["event", "belief", "second_order_belief", "witness"]))
+    assert {row["writer"] for row in rows if row["kind"] == "event"} == {"procedural", "openai", "local", "import"}
+    assert {row["writer"] for row in rows if row["kind"] != "event"} == {"procedural"}
+    exported(tasks(["second_order_belief"]))
+    assert exported.result.notes == (f"{len(ACCEPTED) - 1} of the worlds gave no task.",)
+
+
 def test_small_slices_and_shards_give_the_same_rows(exported, tmp_path, monkeypatch):
     expected = exported(TRANSITIONS)
     monkeypatch.setattr(selection, "_WORLDS_AT_ONCE", 2)
@@ -178,7 +205,7 @@ def test_small_slices_and_shards_give_the_same_rows(exported, tmp_path, monkeypa
     assert sorted(map(str, pl.read_parquet(files).to_dicts())) == sorted(map(str, expected))
 
 
-@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [*KINDS, tasks()], ids=lambda kind: kind.name)
 def test_an_empty_store_exports_nothing_and_says_why(bench, out, kind):
     with pytest.raises(NarrativeError, match="narrative run"):
         export(bench.store, kind, out)
@@ -187,7 +214,7 @@ def test_an_empty_store_exports_nothing_and_says_why(bench, out, kind):
 
 @pytest.mark.real
 @pytest.mark.parametrize("file_format", ["jsonl", "parquet"])
-@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [*KINDS, WITH_STATE], ids=lambda kind: kind.name)
 def test_datasets_opens_every_export_with_its_splits(built, exported, out, tmp_path, monkeypatch, kind, file_format):
     import datasets
 

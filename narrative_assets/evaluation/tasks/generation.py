@@ -1,26 +1,32 @@
-"""Makes the tasks of a world, or of a store, in pairs whose answers are opposite."""
+"""Makes the tasks of a world, in pairs whose answers are opposite."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import chain, zip_longest
 from random import Random
+from typing import TypeAlias
 
-import duckdb
-import polars as pl
-
-from narrative_assets.duplicates.splits import SPLITS
 from narrative_assets.errors import NarrativeError, require_one_of
-from narrative_assets.evaluation.tasks import events
-from narrative_assets.evaluation.tasks.candidate import Candidate
-from narrative_assets.evaluation.tasks.positions import Sample, sample_positions, story
-from narrative_assets.evaluation.tasks.task import Task
-from narrative_assets.reading import load
-from narrative_assets.store.lookup import document_of
-from narrative_assets.store.queries import CANDIDATES, sql_error
-from narrative_assets.store.table_store import TableStore
+from narrative_assets.evaluation.tasks import beliefs, events, lookahead
+from narrative_assets.evaluation.tasks.candidate import Answer, Candidate
+from narrative_assets.evaluation.tasks.positions import PlayTree, story
+from narrative_assets.evaluation.tasks.task import Difficulty, Task
+from narrative_assets.storyworld.diagnostics import quoted
 from narrative_assets.storyworld.model import World, content_id
 
-KINDS: Mapping[str, Callable[[Sample], Iterable[Candidate]]] = {
+Pair: TypeAlias = tuple[Candidate, Candidate]
+
+KINDS: Mapping[str, Callable[[PlayTree], Iterable[Candidate]]] = {
     "event": events.events,
+    "action": events.actions,
+    "witness": beliefs.witnesses,
+    "belief": beliefs.first_order,
+    "second_order_belief": beliefs.second_order,
+    "closed_option": lookahead.closed_options,
+    "counterfactual": lookahead.counterfactuals,
+    "reachable_ending": lookahead.reachable_endings,
+    "best_move": lookahead.best_moves,
+    "foreign_scene": events.foreign_scenes,
 }
 
 
@@ -37,78 +43,77 @@ def tasks_of(
 
     A kind's tasks do not depend on the other kinds asked for, and asking for more pairs keeps the first ones.
     """
-    for kind in kinds:
-        require_one_of("kind of task", kind, KINDS)
+    check_request(kinds, pairs)
     world_id = world_id or world.id
-    sample, tasks = sample_positions(world, Random(f"{seed} {world_id}")), []
+    tree, tasks = PlayTree(world, Random(f"{seed} {world_id}")), []
     for kind in (kind for kind in KINDS if kind in kinds or not kinds):
         chance = Random(f"{seed} {world_id} {kind}")
-        for _, pair in zip(range(pairs), _pairs(KINDS[kind](sample), chance), strict=False):
+        for _, pair in zip(range(pairs), _pairs(KINDS[kind](tree), chance), strict=False):
             tasks += _tasks(pair, world_id, split, kind, chance)
     return tasks
 
 
-def stored_tasks(
-    store: TableStore,
-    *,
-    split: str | None = None,
-    where: str | None = None,
-    kinds: Collection[str] = (),
-    pairs: int = 1,
-) -> Iterator[Task]:
-    """Yield the tasks that an export would hold, one accepted world at a time, in a seeded order of the worlds."""
-    require_one_of("split", split or "train", SPLITS)
-    query = (
-        f"SELECT batch, world_id, split FROM ({CANDIDATES})"
-        f" WHERE accepted AND ($1::VARCHAR IS NULL OR split = $1) AND ({where or 'true'}\n)"
-        " QUALIFY row_number() OVER (PARTITION BY world_id ORDER BY batch) = 1 ORDER BY md5(world_id || $2)"
-    )
-    with store.connect() as connection:
-        try:
-            chosen = pl.DataFrame(connection.sql(query, params=[split, str(store.settings.seed)]))
-        except (duckdb.Error, pl.exceptions.PolarsError) as error:
-            raise NarrativeError(f"Cannot select the worlds: {sql_error(error)}") from error
-    for batch, world_id, its_split in chosen.iter_rows():
-        world = load(document_of(store, batch, world_id))
-        yield from tasks_of(world, world_id, its_split, store.settings.seed, kinds=kinds, pairs=pairs)
+def check_request(kinds: Collection[str], pairs: int) -> None:
+    """Raise NarrativeError unless these are kinds of task and a number of pairs."""
+    if isinstance(kinds, str) or not isinstance(kinds, Collection):
+        raise NarrativeError(f"`kinds` is a list of names, such as ['event'], not {quoted(kinds)}.")
+    for kind in kinds:
+        require_one_of("kind of task", kind, KINDS)
+    if not isinstance(pairs, int) or isinstance(pairs, bool) or pairs < 1:
+        raise NarrativeError(f"`pairs` must be a whole number of 1 or more, not {quoted(pairs)}.")
 
 
-def _pairs(candidates: Iterable[Candidate], chance: Random) -> Iterator[tuple[Candidate, Candidate]]:
-    """Match candidates that differ in their answer, and in nothing that is shown but the earlier scenes."""
-    groups: dict[object, dict[str, list[Candidate]]] = defaultdict(lambda: defaultdict(list))
+def _pairs(candidates: Iterable[Candidate], chance: Random) -> Iterator[Pair]:
+    """Match candidates that have opposite answers, and show the reader nothing different but the earlier scenes."""
+    groups: dict[object, dict[Answer, list[Candidate]]] = defaultdict(lambda: defaultdict(list))
     for each in candidates:
-        choices = frozenset((each.right.text, each.wrong.text))
-        groups[each.question, choices, each.position.scene, len(each.position.turns)][each.right.text].append(each)
-    matched = [list(group.values()) for group in groups.values() if len(group) == 2]
-    chance.shuffle(matched)
-    for one, other in matched:
+        if each.right.text != each.wrong.text:
+            turns, scene = each.position.turns, each.position.scene
+            last = scene or tuple((turn.scene, turn.choice, turn.outcome) for turn in turns[-1:])
+            groups[each.question, frozenset((each.right, each.wrong)), last, len(turns)][each.right].append(each)
+    levels: dict[Difficulty, list[Pair]] = defaultdict(list)
+    for one, other in (group.values() for group in groups.values() if len(group) == 2):
         pair = chance.choice(one), chance.choice(other)
-        if all(each.holds is None or each.holds() for each in pair):
+        levels[_difficulty(pair)].append(pair)
+    # The levels take turns, or the easy pairs, which are the most, would crowd out the rest.
+    queues = [chance.sample(level, len(level)) for level in chance.sample(list(levels.values()), len(levels))]
+    asked = set()
+    for pair in filter(None, chain.from_iterable(zip_longest(*queues))):
+        subject = (pair[0].question, frozenset(each.right.text for each in pair))
+        if subject not in asked and _story(pair[0]) != _story(pair[1]) and all(each.holds() for each in pair):
+            asked.add(subject)
             yield pair
 
 
-def _tasks(
-    pair: tuple[Candidate, Candidate], world_id: str, split: str | None, kind: str, chance: Random
-) -> list[Task]:
-    texts = tuple(chance.sample([each.right.text for each in pair], 2))
-    group = content_id(repr((world_id, kind, texts, [(each.question, each.position.route) for each in pair])).encode())
-    tasks = []
-    for number, each in enumerate(chance.sample(pair, 2), 1):
-        refs = dict((each.right, each.wrong))
-        tasks.append(
-            Task(
-                task_id=f"{group}-{number}",
-                group=group,
-                world_id=world_id,
-                split=split,
-                kind=kind,
-                difficulty=each.difficulty,
-                story=story(each.turns or each.position.turns, each.position.scene),
-                question=each.question,
-                choices=texts,
-                answer="AB"[texts.index(each.right.text)],
-                play=each.position.route,
-                refs=tuple(refs[text] for text in texts),
-            )
+def _tasks(pair: Pair, world_id: str, split: str | None, kind: str, chance: Random) -> list[Task]:
+    choices = chance.sample([each.right for each in pair], 2)
+    group = content_id(
+        repr((world_id, kind, pair[0].question, choices, [each.position.route for each in pair])).encode()
+    )
+    return [
+        Task(
+            task_id=f"{group}-{number}",
+            group=group,
+            world_id=world_id,
+            split=split,
+            kind=kind,
+            difficulty=_difficulty(pair),
+            story=_story(each),
+            question=each.question,
+            choices=tuple(choice.text for choice in choices),
+            answer="AB"[choices.index(each.right)],
+            play=each.position.route,
+            refs=tuple(choice.ref for choice in choices),
         )
-    return tasks
+        for number, each in enumerate(chance.sample(pair, 2), 1)
+    ]
+
+
+def _story(candidate: Candidate) -> str:
+    return story(candidate.position.turns, candidate.position.scene)
+
+
+def _difficulty(pair: Pair) -> Difficulty:
+    """Rate a pair by how many scenes back its grounds lie. Both tasks share it, so it says nothing of the answer."""
+    back = len(pair[0].position.turns) - min((each.evidence for each in pair if each.evidence is not None), default=0)
+    return "easy" if back <= 2 else "medium" if back <= 4 else "hard"

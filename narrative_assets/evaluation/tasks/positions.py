@@ -1,6 +1,6 @@
-"""The positions that seeded random plays of a world pass through, and how a reader is shown them."""
+"""The positions that plays of a world pass through, and how a reader is shown them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple, TypeAlias
@@ -8,16 +8,26 @@ from typing import NamedTuple, TypeAlias
 from narrative_assets.engine.game import Game
 from narrative_assets.evaluation.transcripts import one_line
 from narrative_assets.storyworld.model import Encounter, Option, Reaction, SetProperty, World, is_fact
-from narrative_assets.storyworld.scripts import Cell, Number
+from narrative_assets.storyworld.scripts import Cell, Number, Op, Operation
 
 # The ids of the options that lead from the start to a position.
 Route: TypeAlias = tuple[str, ...]
 
 _PLAYS, _MOST_TURNS = 150, 24
+# A position with more futures than this is too far from the end for a question about them.
+_MOST_FUTURES = 150
+
+
+class Change(NamedTuple):
+    """A turn's change to a value. `who` is its holder, then whom it is about. `amount` is 0 if it is not a constant."""
+
+    who: tuple[str, ...]
+    axis: str
+    amount: float
 
 
 class Turn(NamedTuple):
-    """One choice, with the three passages that the player read."""
+    """One choice, with the three passages that the player read, and what it did to traits and beliefs."""
 
     encounter: Encounter
     option: Option
@@ -25,6 +35,7 @@ class Turn(NamedTuple):
     scene: str
     choice: str
     outcome: str
+    changes: tuple[Change, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,45 +52,79 @@ class Position:
     open: Mapping[str, str]
     facts: Mapping[Cell, int]
 
-
-@dataclass(frozen=True)
-class Sample:
-    """A world, and the positions that were found in it. A position's parent is always among them."""
-
-    world: World
-    positions: Mapping[Route, Position]
+    @property
+    def ending(self) -> Encounter | None:
+        """The ending that the play has come to, if any."""
+        return None if self.encounter is None or self.encounter.options else self.encounter
 
 
-def sample_positions(world: World, chance: Random) -> Sample:
-    """Play a world at random on the compiled engine, and keep every position."""
-    game, encounters = Game(world), {each.id: each for each in world.encounters}
+class PlayTree:
+    """A world's tree of plays on the compiled engine. `sampled` has the positions of seeded random plays."""
 
-    def here(route: Route, turns: tuple[Turn, ...], facts: Mapping[Cell, int]) -> Position:
+    def __init__(self, world: World, chance: Random) -> None:
+        self.world, self._game = world, Game(world)
+        self._encounters = {each.id: each for each in world.encounters}
+        self._at: Route = ()
+        self._known = {self._at: self._position((), {})}
+        for _ in range(_PLAYS):
+            position = self._known[()]
+            while position.open and len(position.route) < _MOST_TURNS:
+                position = self.after(position, chance.choice(list(position.open)))
+        self.sampled = tuple(self._known.values())
+
+    def at(self, route: Route) -> Position:
+        """Return a position that has been visited, such as an earlier one of the same play."""
+        return self._known[route]
+
+    def after(self, position: Position, option: str) -> Position:
+        """Return the position to which an open option leads."""
+        route = (*position.route, option)
+        if route not in self._known:
+            assert position.encounter is not None, "an option is open"
+            self._go_to(position.route)
+            step, self._at = self._game.choose(option), route
+            chosen = next(each for each in position.encounter.options if each.id == option)
+            reaction = next(each for each in chosen.reactions if each.id == step.reaction)
+            texts = (position.scene, position.open[option], one_line(step.text))
+            turn = Turn(position.encounter, chosen, reaction, *texts, tuple(_changes(reaction)))
+            self._known[route] = self._position((*position.turns, turn), _facts_after(position, reaction))
+        return self._known[route]
+
+    def futures(self, position: Position) -> list[Position] | None:
+        """List a position and every one that can follow it, or give None if they are too many."""
+        found = [position]
+        for each in found:
+            found += [self.after(each, option) for option in each.open]
+            if len(found) > _MOST_FUTURES:
+                return None
+        return found
+
+    def _go_to(self, route: Route) -> None:
+        if route != self._at:
+            self._game.restart()
+            for option in route:
+                self._game.choose(option)
+
+    def _position(self, turns: tuple[Turn, ...], facts: Mapping[Cell, int]) -> Position:
+        game = self._game
         offered = {option: one_line(game.option_text(option)) for option in game.open_options}
-        return Position(route, turns, encounters.get(game.encounter or ""), one_line(game.text), offered, facts)
-
-    positions = {(): here((), (), {})} | dict[Route, Position]()
-    for _ in range(_PLAYS):
-        while game.history:
-            game.undo()
-        position = positions[()]
-        while position.encounter and position.open and len(position.route) < _MOST_TURNS:
-            step = game.choose(chance.choice(list(position.open)))
-            route = (*position.route, step.option)
-            if route not in positions:
-                option = next(each for each in position.encounter.options if each.id == step.option)
-                reaction = next(each for each in option.reactions if each.id == step.reaction)
-                texts = (position.scene, position.open[option.id], one_line(step.text))
-                turns = (*position.turns, Turn(position.encounter, option, reaction, *texts))
-                positions[route] = here(route, turns, _facts_after(position, reaction))
-            position = positions[route]
-    return Sample(world, positions)
+        return Position(
+            self._at, turns, self._encounters.get(game.encounter or ""), one_line(game.text), offered, facts
+        )
 
 
 def story(turns: Sequence[Turn], scene: str = "") -> str:
     """Write turns out as numbered scenes. `scene` is one more, in which nothing has been chosen yet."""
     blocks = [[turn.scene, f"You choose: {turn.choice}", turn.outcome] for turn in turns] + [[scene]] * bool(scene)
     return "\n\n".join("\n".join([f"Scene {n}", *filter(None, lines)]) for n, lines in enumerate(blocks, 1))
+
+
+def _changes(reaction: Reaction) -> Iterator[Change]:
+    for effect in reaction.effects:
+        if isinstance(effect, SetProperty) and not is_fact(effect.target.cell[1]):
+            holder, axis, *about = effect.target.cell
+            step = effect.to.operands[1] if isinstance(effect.to, Operation) and effect.to.op == Op.NUDGE else None
+            yield Change((holder, *about), axis, step.value if isinstance(step, Number) else 0.0)
 
 
 def _facts_after(position: Position, reaction: Reaction) -> dict[Cell, int]:

@@ -17,10 +17,10 @@ _INTRODUCTION = "Here is one play of an interactive story, as far as it has gone
 _INSTRUCTION = "End your reply with “Answer:” and the letter of your answer."
 _REASONING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 _MARKUP = re.compile(r"[*_`$\"“”]|\\(?:boxed|text)|</?answer>")
-# A letter that is followed by a word, as in "A stranger", is not taken for an answer unless it is marked as one.
-_LETTER = r"[(\[{]*([A-Za-z])(?![\w'’])(?![)\]}]*\s*(?:/|,|or|and)\s*\(?[A-Z]\b)"
-_STATED = re.compile(rf"(?i:\banswer\b(?: is| would be)?[\s:=-]*(?:option |choice )?)(?![aI] [a-z]){_LETTER}")
-_LEADING = re.compile(rf"(?i:option |choice )?{_LETTER}(?:[.:)\]}}]|[ \t]*(?:\n|\Z))")
+# A letter that stands alone, and is not the first of two, as in "A or B".
+_LETTER = r"[(\[{]*([A-Za-z])(?![\w'’])(?![)\]}]*\s*(?:/|,|or|and)\s*\(?[A-H]\b)"
+_STATED = re.compile(rf"(?i:\banswer(?: is| would be|\s*[:=-])[\s:]*(?:option |choice )?)(?![aI] [a-z]){_LETTER}")
+_LEADING = re.compile(rf"(?i:option |choice |answer )?{_LETTER}(?:[.:)\]}}]|\s*\Z)")
 
 
 class Task(Struct, frozen=True):
@@ -70,16 +70,18 @@ def messages(task: Task) -> Messages:
 def parse_answer(task: Task, reply: str) -> str | None:
     """Find the letter that a reply gives, or None if it gives none or hedges between two.
 
-    The last "Answer: B" counts, then a letter with which the reply begins, then the only choice that it quotes whole.
+    The last "Answer: B" counts, then a letter that begins a line, then the only choice that the reply quotes whole.
     """
-    text = _MARKUP.sub("", _REASONING.sub("", reply)).strip()
-    if stated := _STATED.findall(text):
-        found = {stated[-1].upper()}
+    text = without_markup(reply)
+    quoted = {each: _plain(choice) for each, choice in zip(task.letters, task.choices, strict=True)}
+    if stated := list(_STATED.finditer(text)):
+        # The "A" of "Answer: A stranger knocks" may be the first word of choice B.
+        rest = _plain(text[stated[-1].start(1) :])
+        found = {letter for letter, choice in quoted.items() if rest.startswith(choice)} or {stated[-1][1].upper()}
     elif leading := [each for line in text.splitlines() if (each := _LEADING.match(line.strip()))]:
         found = {each[1].upper() for each in leading}
     else:
-        quoted = zip(task.letters, task.choices, strict=True)
-        found = {letter for letter, choice in quoted if f" {_plain(choice)} " in f" {_plain(text)} "}
+        found = {letter for letter, choice in quoted.items() if choice in _plain(text)}
     return found.pop() if len(found) == 1 and found <= set(task.letters) else None
 
 
@@ -88,5 +90,11 @@ def score(task: Task, reply: str) -> float:
     return float(parse_answer(task, reply) == task.answer)
 
 
+def without_markup(reply: str) -> str:
+    """Drop a reply's reasoning, and the emphasis, quotes and boxes that models put round an answer."""
+    return _MARKUP.sub("", _REASONING.sub("", reply)).strip()
+
+
 def _plain(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    """Reduce a text to its words, each between spaces."""
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
