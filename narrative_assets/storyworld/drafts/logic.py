@@ -106,6 +106,31 @@ def desirability(*conditions: Script) -> Script:
     return ZERO if not margins else margins[0] if len(margins) == 1 else Operation(Op.MEAN, margins)
 
 
+def conditions_in(script: Script) -> list[Script] | None:
+    """Recover the conditions from which `desirability` made this script. Gives None for any other script."""
+    parts = script.operands if isinstance(script, Operation) and script.op == Op.MEAN else (script,)
+    conditions: list[Script] = []
+    for part in parts:
+        match part:
+            case Number(written=0 | -0.5):
+                conditions.append(part.written == 0)
+            case Operation(op=Op.MIN, operands=(margin, limit)) if limit == ZERO:
+                conditions.append(_holding(margin))
+            case _:
+                return None
+    return conditions
+
+
+def _holding(margin: Script) -> Script:
+    """The condition under which a margin is at least 0."""
+    match margin:
+        case Operation(op=Op.MIN | Op.MAX, operands=(_, _, *_)):
+            return Operation(Op.AND if margin.op == Op.MIN else Op.OR, tuple(map(_holding, margin.operands)))
+        case Operation(op=Op.MEAN, operands=(greater, negated, *handicap)) if handicap in ([], [Number(-_STRICTLY)]):
+            return operation(Op.GT if handicap else Op.GTE, greater, operation(Op.NEGATE, negated))
+    return operation(Op.GTE, margin, ZERO)
+
+
 def _margin(condition: Script, wanted: bool) -> Script:
     """A number that is at least 0 where the condition has the wanted truth."""
     assert isinstance(condition, Operation)
