@@ -68,13 +68,16 @@ def rehearse(
 def explore(
     world: FileOrId,
     budget: Annotated[int, typer.Option(help="The most states to visit.")] = 500_000,
+    after: Annotated[
+        list[str] | None, typer.Option(metavar="OPTION", help="Start after this choice. Repeat it for each, in order.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Search a world's states for exact odds, a witness for each ending, and what is unreachable."""
     import narrative_assets as na
     from narrative_assets.store.lookup import world_named
 
-    proof = na.explore(world_named(world), budget)
+    proof = na.explore(world_named(world), budget, after=after or ())
     groups = {name: sorted(getattr(proof, name)) for name in ("reachable", "unreachable", "not_found")}
     if as_json:
         say_json(asdict(proof) | groups)
@@ -86,6 +89,8 @@ def explore(
         else f"More than {budget:,} states: odds are sampled."
     )
     _say_outcomes(proof.outcomes)
+    if lost := [name for name, chance in proof.chances.items() if chance.best_exact and not chance.best]:
+        say(f"Endings that no choices lead to: {', '.join(lost)}")
     say(f"Reachable: {len(proof.reachable)} encounters")
     for label, names in (("Unreachable (proved)", groups["unreachable"]), ("Not found", groups["not_found"])):
         if names:

@@ -109,7 +109,11 @@ def test_paths_are_counted_beyond_the_precision_of_a_float():
     assert na.explore(s.load(s.story(*links, s.encounter("e60")))).paths == 3**60
 
 
-def ladder(rungs, threshold, by_selection=False):
+def ladder(*arguments):
+    return s.load(ladder_story(*arguments))
+
+
+def ladder_story(rungs, threshold, by_selection=False):
     """Each rung offers one small step up, in a changing place, and two down. The summit needs x over the threshold."""
     steps = []
     for n in range(rungs):
@@ -121,10 +125,8 @@ def ladder(rungs, threshold, by_selection=False):
         )
     gate = s.op("GTE", s.value(), threshold)
     last = [s.go("wild")] if by_selection else [s.go("foot"), s.go("summit", gate=gate)]
-    return s.load(
-        s.story(
-            *steps, s.encounter(f"e{rungs}", *last, spools=[]), s.encounter("summit", gate=gate), s.encounter("foot")
-        )
+    return s.story(
+        *steps, s.encounter(f"e{rungs}", *last, spools=[]), s.encounter("summit", gate=gate), s.encounter("foot")
     )
 
 

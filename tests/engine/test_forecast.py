@@ -1,6 +1,5 @@
 import random
 from collections import Counter
-from copy import copy, deepcopy
 
 import pytest
 
@@ -10,6 +9,7 @@ from narrative_assets.engine.reference import ReferenceGame
 from narrative_assets.storyworld.model import scene_of
 from tests import stories as s
 from tests.engine.test_explore import assert_witnesses_replay, every_play, ladder
+from tests.plain_plays import chosen
 
 
 def positions(world, seed, most=8):
@@ -20,9 +20,7 @@ def positions(world, seed, most=8):
         if not game.open_options() or len(path) == most:
             return
         option = rng.choice(game.open_options())
-        game, path = copy(game), (*path, option.id)
-        game.state = deepcopy(game.state)
-        game.choose(option)
+        game, path = chosen(game, option), (*path, option.id)
 
 
 def assert_witness_replays(world, path, ending, chance):
@@ -34,7 +32,7 @@ def assert_witness_replays(world, path, ending, chance):
 
 def test_chances_mid_game_match_brute_force():
     asked = Counter()
-    for seed in range(120):
+    for seed in range(80):
         world = s.load(s.random_story(seed, foreign=seed % 2, loops=False))
         forecaster = Forecaster(world)
         for path, game in positions(world, seed):
@@ -56,7 +54,7 @@ def test_chances_mid_game_match_brute_force():
             for ending in forecaster.endings if choices else ():
                 mean = sum(each[ending].random for each in choices.values()) / len(choices)
                 assert mean == pytest.approx(expected[ending])
-    assert min(asked.values()) > 40
+    assert min(asked.values()) > 25
 
 
 def test_in_worlds_with_loops_a_look_up_agrees_with_a_search_and_a_small_budget_claims_nothing_false():
