@@ -63,7 +63,7 @@ def endings_of(world: World, variants: bool = False) -> Endings:
     return scenes
 
 
-def wilson_interval(hits: float, trials: int) -> tuple[float, float]:
+def wilson_interval(hits: float, trials: float) -> tuple[float, float]:
     """Return the 95% Wilson score interval of a proportion."""
     centre = (hits + _Z**2 / 2) / (trials + _Z**2)
     spread = _Z * math.sqrt(hits * (trials - hits) / trials + _Z**2 / 4) / (trials + _Z**2)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
+from narrative_assets.engine.exhaustive import StateSpace
 from narrative_assets.engine.program import Program
 from narrative_assets.engine.rehearsal import Log
 from narrative_assets.parallel import Progress, in_chunks, silently
@@ -27,12 +28,12 @@ class Markdown(str):
 
 
 class Playable(NamedTuple):
-    """A world for a per-world stage. `rehearsed` has it compiled, with the judge's plays, if those are at hand."""
+    """A world for a per-world stage. `rehearsed` has it compiled, with the judge's plays and search, if at hand."""
 
     world_id: str
     document: str
     world: World
-    rehearsed: tuple[Program, Log] | None = None
+    rehearsed: tuple[Program, Log, StateSpace] | None = None
 
 
 class PerWorld(NamedTuple):

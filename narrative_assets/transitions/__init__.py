@@ -1,1 +1,1 @@
-"""State transitions, sampled plays and property arcs, measured by rehearsal."""
+"""State transitions, sampled plays, property arcs and the outcomes of choices, measured by play."""

@@ -1,7 +1,7 @@
 """The rows of `transitions`, `steps` and `arcs` for some worlds."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -20,7 +20,7 @@ from narrative_assets.transitions.trace import Trace, trace
 # Raise this when the rows can change, so that stores make them again.
 TRANSITIONS_VERSION = 1
 
-_Columns: TypeAlias = dict[str, list[Any]]
+Columns: TypeAlias = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,27 @@ def dynamics(worlds: Iterable[tuple[str, World]], kept_plays: int = 0) -> Dynami
 
 def tabulated(traces: Iterable[tuple[str, Trace]]) -> Dynamics:
     """Turn pairs of a world's id and its trace into table rows."""
-    makers = ((TRANSITIONS, _transitions), (STEPS, _steps), (ARCS, _arcs))
-    gathered: dict[Table, _Columns] = {table: defaultdict(list) for table, _ in makers}
-    for world_id, traced in traces:
-        for table, make in makers:
-            columns = make(traced)
-            columns["world_id"] = [world_id] * len(next(iter(columns.values())))
+    worlds = ((world_id, (_transitions(traced), _steps(traced), _arcs(traced))) for world_id, traced in traces)
+    return Dynamics(*gathered((TRANSITIONS, STEPS, ARCS), worlds))
+
+
+def gathered(tables: Sequence[Table], worlds: Iterable[tuple[str, Sequence[Columns]]]) -> list[pl.DataFrame]:
+    """Make a frame for each table, from pairs of a world's id and its columns of each."""
+    wholes: list[Columns] = [defaultdict(list) for _ in tables]
+    for world_id, parts in worlds:
+        for whole, columns in zip(wholes, parts, strict=True):
+            whole["world_id"] += [world_id] * len(next(iter(columns.values())))
             for name, values in columns.items():
-                gathered[table][name] += values
-    return Dynamics(*(_frame(table, columns) for table, columns in gathered.items()))
+                whole[name] += values
+    return [_frame(table, whole) for table, whole in zip(tables, wholes, strict=True)]
 
 
-def _frame(table: Table, columns: _Columns) -> pl.DataFrame:
+def _frame(table: Table, columns: Columns) -> pl.DataFrame:
     rows = len(columns["world_id"])
     return pl.DataFrame({name: columns.get(name, [None] * rows) for name in table.schema}, schema=table.schema)
 
 
-def _choices(program: Program, reactions: vm.Ints, arrivals: vm.Ints) -> _Columns:
+def _choices(program: Program, reactions: vm.Ints, arrivals: vm.Ints) -> Columns:
     options = program.option_of[reactions]
     names = [*(encounter.id for encounter in program.encounters), None]  # NONE is -1, and so the last.
     return {
@@ -66,7 +70,7 @@ def _choices(program: Program, reactions: vm.Ints, arrivals: vm.Ints) -> _Column
     }
 
 
-def _cell_columns(cells: list[Cell | None]) -> _Columns:
+def _cell_columns(cells: list[Cell | None]) -> Columns:
     return {
         "character": [cell and cell[0] for cell in cells],
         "property": [cell and cell[1] for cell in cells],
@@ -74,7 +78,7 @@ def _cell_columns(cells: list[Cell | None]) -> _Columns:
     }
 
 
-def _transitions(traced: Trace) -> _Columns:
+def _transitions(traced: Trace) -> Columns:
     program, edges = traced.program, traced.edge_of_row
     reactions, indices = traced.reactions[edges], traced.effect_index.tolist()
     effects: list[Effect | None] = [
@@ -103,7 +107,7 @@ def _transitions(traced: Trace) -> _Columns:
     }
 
 
-def _steps(traced: Trace) -> _Columns:
+def _steps(traced: Trace) -> Columns:
     program, log, count = traced.program, traced.log, len(traced.states)
     keys = [cell_key(cell) for cell in program.cells]
 
@@ -125,7 +129,7 @@ def _steps(traced: Trace) -> _Columns:
     }
 
 
-def _arcs(traced: Trace) -> _Columns:
+def _arcs(traced: Trace) -> Columns:
     program = traced.program
     effects = program.machine.reactions[traced.reactions[traced.edge_of_row], vm.FIRST] + traced.effect_index
     changing = effects[traced.values[:, 0] != traced.values[:, 1]]

@@ -143,7 +143,7 @@ def _judge_chunk(
             world = survey.program.world
             document = _document(reading, world, generation).decode()
             rows[DOCUMENTS].append({"world_id": name, "document": document})
-            playables.append(Playable(name, document, world, (survey.program, survey.log)))
+            playables.append(Playable(name, document, world, (survey.program, survey.log, survey.states)))
     return {table: table.frame(rows[table]) for table in TABLES}, [work.rows(playables) for work in later]
 
 

@@ -2,6 +2,7 @@
 
 from narrative_assets.store.schema import (
     bench,
+    choices,
     corpus,
     dynamics,
     episodes,
@@ -15,6 +16,6 @@ from narrative_assets.store.table import Table
 
 TABLES: tuple[Table, ...] = tuple(
     table
-    for module in (generation, worlds, dynamics, phase, corpus, training, episodes, reviews, bench)
+    for module in (generation, worlds, dynamics, choices, phase, corpus, training, episodes, reviews, bench)
     for table in module.TABLES
 )

@@ -1,0 +1,81 @@
+"""The rows of `options`, `reactions` and `choice_outcomes` for some worlds."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from narrative_assets.engine import vm
+from narrative_assets.engine.choice_odds import ChoiceOdds
+from narrative_assets.engine.program import Program, gate_of
+from narrative_assets.store.schema.choices import CHOICE_OUTCOMES, OPTIONS, REACTIONS
+from narrative_assets.store.table import Table
+from narrative_assets.storyworld.drafts.decompiler import Decompiler
+from narrative_assets.storyworld.model import scene_of
+from narrative_assets.storyworld.scripts import plain_text
+from narrative_assets.transitions.rows import Columns, gathered
+
+# Raise this when the rows can change, so that stores make them again.
+CHOICES_VERSION = 1
+
+
+def choice_tables(worlds: Iterable[tuple[str, Program, ChoiceOdds]]) -> dict[Table, pl.DataFrame]:
+    """Turn each world's id, program and odds into table rows."""
+
+    def columns(program: Program, odds: ChoiceOdds) -> tuple[Columns, ...]:
+        decompiler = Decompiler(program.world)
+        return _options(program, odds, decompiler), _reactions(program, decompiler), _outcomes(program, odds)
+
+    tables = (OPTIONS, REACTIONS, CHOICE_OUTCOMES)
+    frames = gathered(tables, ((world_id, columns(program, odds)) for world_id, program, odds in worlds))
+    # Equal odds differ in their last digits with the order of the sums, and would then neither compare nor compress.
+    return {
+        table: frame.with_columns(pl.col(pl.Float64).round_sig_figs(12))
+        for table, frame in zip(tables, frames, strict=True)
+    }
+
+
+def _options(program: Program, odds: ChoiceOdds, decompiler: Decompiler) -> Columns:
+    rows = [(e.id, scene_of(e.id), n, option) for e in program.encounters for n, option in enumerate(e.options)]
+    return {
+        "encounter": [encounter for encounter, *_ in rows],
+        "option": [option.id for option in program.options],
+        "position": [position for _, _, position, _ in rows],
+        "text": [plain_text(option.text) for option in program.options],
+        "condition": [decompiler.gate(gate_of(option)) for option in program.options],
+        "probability": odds.taken.tolist(),
+        "scene": [scene for _, scene, *_ in rows],
+        "choice": [scene + o.id.removeprefix(name) if o.id.startswith(name) else o.id for name, scene, _, o in rows],
+    }
+
+
+def _reactions(program: Program, decompiler: Decompiler) -> Columns:
+    return {
+        **_named(program, program.option_of),
+        "reaction": [reaction.id for reaction in program.reactions],
+        "position": [n for option in program.options for n in range(len(option.reactions))],
+        "text": [plain_text(reaction.text) for reaction in program.reactions],
+        "condition": [when for option in program.options for when in decompiler.whens(option)],
+        "consequence": [reaction.consequence for reaction in program.reactions],
+    }
+
+
+def _outcomes(program: Program, odds: ChoiceOdds) -> Columns:
+    taken = np.flatnonzero(odds.taken).astype(np.int32)
+    return {
+        **_named(program, taken.repeat(len(odds.stops))),
+        "ending": [scene for _, scene in odds.stops] * len(taken),
+        "kind": [kind for kind, _ in odds.stops] * len(taken),
+        "probability": odds.after[taken].ravel().tolist(),
+        "baseline": odds.before[taken].ravel().tolist(),
+        "exact": [odds.exact] * (len(taken) * len(odds.stops)),
+        "error": odds.after_error[taken].ravel().tolist(),
+        "baseline_error": odds.before_error[taken].ravel().tolist(),
+    }
+
+
+def _named(program: Program, options: vm.Ints) -> Columns:
+    return {
+        "encounter": [program.encounters[n].id for n in program.encounter_of[options].tolist()],
+        "option": [program.options[n].id for n in options.tolist()],
+    }
