@@ -98,8 +98,8 @@ def exported(folder: Path, worlds: int, seed: int, workers: int) -> dict[str, li
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--worlds", type=int, default=600)
+    parser.add_argument("--seed", type=int, default=3011)
     parser.add_argument("--workers", type=int, default=0)
     parser.add_argument("--folder", type=Path, help="where to keep the store and the export")
     options = parser.parse_args()

@@ -41,8 +41,8 @@ def task_definitions(names: Namespace) -> dg.Definitions:
             for remark in result.notes:
                 step.note(remark)
         counts = {f"{split} rows": count for split, count in result.rows.items()}
-        shown = {"dagster/row_count": sum(result.rows.values()), "folder": dg.MetadataValue.path(folder)}
-        return dg.MaterializeResult(metadata=shown | counts)
+        total, path = sum(result.rows.values()), dg.MetadataValue.path(folder)
+        return dg.MaterializeResult(metadata={"dagster/row_count": total, "folder": path, **counts})
 
     about = "Exports the tasks. An earlier export in the same folder is replaced."
     job = dg.define_asset_job(names.name("export_tasks"), [run], description=about, **names.job_options)

@@ -18,7 +18,7 @@ from narrative_assets.store.schema.worlds import ENDINGS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import World
 
-_TURN = {
+_TURN: dict[str, Any] = {
     "encounter": pl.String,
     "text": pl.String,
     "options": pl.List(pl.String),

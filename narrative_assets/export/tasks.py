@@ -15,12 +15,14 @@ from narrative_assets.reading import load
 from narrative_assets.store.lookup import documents_of
 from narrative_assets.store.table_store import TableStore
 
-_SCHEMA = pl.Schema(
-    dict.fromkeys(("task_id", "group", "world_id", "split", "kind", "difficulty", "story", "question"), pl.String)
-    | {"choices": pl.List(pl.String), "answer": pl.String, "scorer": pl.String}
-    | {"play": pl.List(pl.String), "refs": pl.List(pl.List(pl.String))}
-    | {"prompt": pl.List(pl.Struct({"role": pl.String, "content": pl.String}))}
-)
+_TEXTS = ("task_id", "group", "world_id", "split", "kind", "difficulty", "story", "question", "answer", "scorer")
+_LISTS = {
+    "choices": pl.List(pl.String),
+    "play": pl.List(pl.String),
+    "refs": pl.List(pl.List(pl.String)),
+    "prompt": pl.List(pl.Struct({"role": pl.String, "content": pl.String})),
+}
+_SCHEMA = pl.Schema([*((name, pl.String) for name in _TEXTS), *_LISTS.items()])
 
 
 def tasks(kinds: Collection[str] = (), pairs: int = 1) -> Kind:

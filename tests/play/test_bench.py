@@ -9,7 +9,7 @@ import pytest
 
 import narrative_assets as na
 from narrative_assets.engine.outcomes import wilson_interval
-from narrative_assets.evaluation.bench.run import bench, estimate_bench
+from narrative_assets.evaluation.bench.run import estimate_bench
 from narrative_assets.evaluation.bench.sample import sample_questions
 from narrative_assets.evaluation.play.chat import ChatPlay
 from narrative_assets.evaluation.tasks import Task, messages
@@ -51,7 +51,8 @@ class Run:
         return f"Answer: {RIGHT.get(chat[0]['content'], 1)}"
 
     def __call__(self, **flags):
-        return {row["kind"]: row for row in bench(TableStore.open(self.home), self.flags | flags).to_dicts()}
+        scores = na.Store.open(self.home, progress=False).bench(**self.flags | flags)
+        return {row["kind"]: row for row in scores.to_dicts()}
 
     def rows(self, query):
         return na.Store.open(self.home).sql(query).rows()

@@ -51,11 +51,15 @@ class StoryEnv(gymnasium.Env[str, int]):
         self._goals = self._reachable() if goal is None else [self._checked(goal)]
         self._goal, self._turns = self._goals[0], 0
         self._width = max(len(each.options) for each in world.encounters)
-        characters, longest = text_limits(world)
         self.action_space = gymnasium.spaces.Discrete(self._width)  # type: ignore[assignment]
-        self.observation_space = gymnasium.spaces.Text(longest, charset=characters)
         made_with = {"world": world, "goal": goal, "max_turns": max_turns, "regret": regret, "render_mode": render_mode}
         self.spec = EnvSpec("narrative_assets/Story-v0", "narrative_assets:StoryEnv", kwargs=made_with)
+
+    @cached_property
+    def observation_space(self) -> gymnasium.spaces.Text:  # type: ignore[override]
+        """The strings that this world's text can make. Finding them costs more than a play, so it waits to be asked."""
+        characters, longest = text_limits(self.world)
+        return gymnasium.spaces.Text(longest, charset=characters)
 
     @property
     def goal(self) -> str:

@@ -81,10 +81,11 @@ def _standing_beliefs(
 ) -> Iterator[tuple[Position, tuple[str, ...], int, bool]]:
     """Yield the second-order beliefs that a play has moved one way only, with the turn and whether they rose.
 
-    That turn is the last whose outcome names the holder, so that nothing which the reader saw later can undo it.
+    No later choice or outcome names the holder, so that nothing which the reader saw afterwards can undo it.
     """
     for position, index, turn in _turns(tree) if cast else ():
         for who in _told(turn, 3, cast):
             amounts = [each.amount for past in position.turns for each in past.changes if each.who == who]
-            if one_way(amounts) and not any(names(n.outcome, cast[who[0]].name) for n in position.turns[index + 1 :]):
+            later = (text for each in position.turns[index + 1 :] for text in (each.choice, each.outcome))
+            if one_way(amounts) and not any(names(text, cast[who[0]].name) for text in later):
                 yield position, who, index, amounts[0] > 0

@@ -20,7 +20,7 @@ from narrative_assets.evaluation.transcripts import one_line
 from narrative_assets.storyworld.model import Option, World, is_fact, scene_of
 from narrative_assets.storyworld.scripts import Cell, Text, plain_text
 
-# The questions on endings are asked this many choices before one, at most.
+# A question on reachable endings is asked at most this many choices before an ending, and one on moves a choice later.
 _HORIZON = 3
 
 

@@ -65,7 +65,7 @@ class PlayTree:
         self.world, self._game = world, Game(world)
         self._encounters = {each.id: each for each in world.encounters}
         self._at: Route = ()
-        self._known = {self._at: self._position((), {})}
+        self._known: dict[Route, Position] = {(): self._position((), {})}
         for _ in range(_PLAYS):
             position = self._known[()]
             while position.open and len(position.route) < _MOST_TURNS:
