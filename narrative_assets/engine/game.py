@@ -153,7 +153,7 @@ class Game:
             self.choose(step.option)
 
     def restart(self) -> None:
-        """Take back every choice."""
+        """Begin the play again."""
         self._history: list[Step] = []
         self._occurred: set[tuple[str, str]] = set()
         self._move(vm.NONE)
