@@ -10,10 +10,11 @@ from narrative_assets.llm.backends.openai import OpenAIBackend
 from narrative_assets.store.schema import choices
 from narrative_assets.store.table_store import TableStore
 from tests import stories as s
-from tests.conftest import Command
+from tests.conftest import REPOSITORY, Command
 from tests.engine.test_explore import ladder_story
 from tests.pipeline.test_stages import imported
 from tests.plain_plays import exact_outcomes, random_play
+from tests.reference import DOCS, blocks
 from tests.stages import trace_batch
 
 
@@ -92,6 +93,15 @@ def test_beliefs_stand_beside_the_truth_of_their_own_play(small):
     assert found.select("turn", "character", "perceived", "choice").rows() == [(0, "bob", "ann", "Lie.")]
 
 
+def test_the_examples_in_the_docs_run(small, monkeypatch):
+    odds, beliefs = map(small.rows, blocks(DOCS / "choices.md", "sql"))
+    assert (odds[0][1:5], beliefs[0][3:]) == (("Pay.", "home", 0.5, 1), ("bob", "ann", "Honest", 0.4, -0.5))
+    monkeypatch.chdir(REPOSITORY)
+    names = {}
+    exec(blocks(DOCS / "choices.md", "python")[0], names)
+    assert names["chance"].exact
+
+
 def test_stored_outcomes_match_every_play_of_the_plain_interpreter(built):
     store = na.Store.open(built.home)
     for (name,) in built.rows("SELECT world_id FROM worlds ORDER BY mean_turns, world_id LIMIT 3"):
@@ -145,20 +155,16 @@ def test_rows_made_from_the_documents_equal_those_that_the_judge_handed_on(copie
     assert [table.name for table, rows in before.items() if not store.read(table, "0001").equals(rows)] == []
 
 
-@pytest.mark.parametrize("way", ["build", "repair"])
-def test_a_version_1_store_gains_the_tables_without_a_request(home, monkeypatch, way):
+def test_repair_gives_a_version_1_store_the_tables_without_a_request(home, monkeypatch):
     async def refuse(*_):
         raise AssertionError("a reply was asked for again")
 
     monkeypatch.setattr(OpenAIBackend, "complete", refuse)
-    if way == "build":
-        shutil.copytree(s.DATA / "store-v1", home)
-    else:
-        shutil.unpack_archive(s.DATA / "store-v1-paid.zip", home)
+    shutil.unpack_archive(s.DATA / "store-v1-paid.zip", home)
     store = na.Store.open(home)
     assert (store.sql("FROM choice_impacts").height, store.status().problems) == (0, [])
     before = [store.sql(f"FROM {table}").rows() for table in ("generations", "requests")]
-    store.build(2) if way == "build" else store.repair()
+    store.repair()
     playable = set(store.sql("SELECT batch, world_id FROM worlds WHERE playable").rows())
     for table in choices.TABLES:
         assert set(store.sql(f"SELECT batch, world_id FROM {table.name}").rows()) == playable != set()

@@ -30,6 +30,8 @@ def test_a_version_1_store_opens_whole_and_can_be_topped_up(narrative):
     narrative("run", "--worlds", 3)
     after = narrative.rows("SELECT world_id FROM worlds WHERE playable")
     assert (set(before) < set(after), len(after)) == (True, 4)
+    for table in ("options", "reactions", "choice_outcomes"):
+        assert set(narrative.rows(f"SELECT world_id FROM {table}")) == set(after), table
     assert narrative.json("search", "--like", before[0][0])[0]["world_id"] == before[0][0]
 
 
