@@ -12,6 +12,7 @@ from narrative_cli import (
     agent,
     bench,
     corpus,
+    doctor,
     evaluate,
     export,
     pack,
@@ -35,7 +36,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _USING = (run, prompt, status, corpus, world, pack, play, show, search, evaluate, review, bench, export)
-for module in (*_USING, train, shakespeare, agent):
+for module in (*_USING, doctor, train, shakespeare, agent):
     app.add_typer(module.app)
 
 
