@@ -1,6 +1,7 @@
 """Spreading a stage's work over the cores, and telling how far it has come."""
 
 import gc
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
@@ -29,6 +30,8 @@ def in_chunks(
     chunks = [items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK)]
     jobs = 1 if len(items) < _WORTH_WORKERS else workers or -1
     calls = (joblib.delayed(_uncollected)(function, chunk) for chunk in chunks)
+    # joblib replaces a worker whose memory has grown, as it does when the kernels compile. No work is lost by that.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(calls)
     progress(0, len(items))
     for count, result in enumerate(results, 1):
