@@ -5,6 +5,8 @@ PINS := pyproject.toml constraints.txt
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
+# The tests start hundreds of commands, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run cluster test test-real lint
 
