@@ -14,11 +14,12 @@ from narrative_assets.evaluation.bench.sample import sample_questions
 from narrative_assets.evaluation.play.chat import ChatPlay
 from narrative_assets.evaluation.tasks import Task, messages
 from narrative_assets.llm import client
+from narrative_assets.llm.reasoning import DEFAULT_ROOM
 from narrative_assets.store.schema.bench import BENCH_RESULTS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.viewer.report import summarize
 from tests import stories as s
-from tests.models.provider import Provider, fails, says
+from tests.models.provider import Provider, counted, fails, says
 from tests.test_readme import COMMANDS
 
 
@@ -96,7 +97,8 @@ def test_a_model_is_scored_beside_its_controls_and_a_rerun_asks_nothing(run):
     assert [row[2] for row in section.rows] == list(scores)
 
 
-def test_a_player_that_follows_the_witness_wins_every_play(run):
+@pytest.mark.parametrize("tag", ["think", "thinking"])
+def test_a_player_that_follows_the_witness_wins_every_play(run, tag):
     world, best = s.load(s.cistern()), {}
     for goal, chance in na.explore(world).chances.items():
         play = ChatPlay(world, goal)
@@ -104,9 +106,9 @@ def test_a_player_that_follows_the_witness_wins_every_play(run):
         for turn, option in enumerate(chance.witness):
             best[opening, turn] = str(play.info["options"].index(option) + 1)
             play.answer(best[opening, turn])
-    run.reply = lambda chat: "<think>Answer: 9</think>" + best[chat[0]["content"], len(chat) // 2]
+    run.reply = lambda chat: f"<{tag}>Answer: 9</{tag}>" + best[chat[0]["content"], len(chat) // 2]
     assert run(questions=0)["play"]["score"] == 1
-    assert "<think>" not in str(run.server.bodies)
+    assert "<think" not in str(run.server.bodies)
 
 
 def test_an_unreadable_reply_scores_nothing_and_a_failed_request_is_left_out_until_a_rerun(run):
@@ -114,7 +116,7 @@ def test_an_unreadable_reply_scores_nothing_and_a_failed_request_is_left_out_unt
         asked = body["messages"][0]["content"]
         if "world 0" in asked and not tries:
             return fails(500)
-        return says("Let me", "length") if "world 1" in asked else says(RIGHT.get(asked, ""))
+        return says("Let me", "length") if "world 1" in asked else counted(says(RIGHT.get(asked, "")), completion=1)
 
     run.server.respond = respond
     first, second = run(retries=0), run(retries=0)
@@ -210,3 +212,26 @@ def test_the_readmes_command_asks_the_stores_own_questions(copied):
     assert (row[1:4], row[6:9]) == (["4", "2", "0.500"], ["0.500", "0.500", "1.000"])
     assert copied.rows("SELECT DISTINCT split FROM bench_results JOIN splits USING (world_id)") == [("test",)]
     assert json.dumps(server.bodies).count("Goal: ") > 1
+
+
+def test_a_prompt_that_two_items_share_is_bought_once(run, tmp_path):
+    twins = [msgspec.structs.replace(each, task_id=f"{each.task_id}-twin", world_id="twin") for each in TASKS[:2]]
+    (tmp_path / "tasks.jsonl").write_bytes(msgspec.json.Encoder().encode_lines([*TASKS[:2], *twins]))
+    assert (run(plays=0)["questions"]["items"], len(run.server.bodies)) == (4, 2)
+
+
+def test_room_for_reasoning_makes_another_run_and_counts_in_the_estimate(run):
+    few = {"questions": 2, "plays": 0}
+
+    def estimate(**flags):
+        return estimate_bench(TableStore.open(run.home), run.flags | few | flags).completion_tokens
+
+    assert (estimate(), estimate(reasoning_tokens=500)) == (2 * 1000, 2 * 1500)
+    run.reply = lambda chat: "<think>Hm.</think>Answer: A"
+    assert len({run(**few, reasoning_tokens=room)["questions"]["run"] for room in (None, 0, 500)}) == 3
+    assert estimate() == 2 * (1000 + DEFAULT_ROOM)
+
+
+def test_the_servers_settings_can_be_given_to_one_run(run):
+    run(questions=2, plays=0, extra_headers={"x-team": "stories"}, context_tokens=8000, batch_queue_tokens=10**6)
+    assert [each["x-team"] for each in run.server.headers] == ["stories"] * 2

@@ -150,6 +150,7 @@ def test_a_storys_text_cannot_add_an_option_or_a_turn():
     [
         *((reply, 1) for reply in ("2", "2.", "**Answer:** 2", "Option 2: run", "I choose option 2.", "run away!")),
         *((reply, 1) for reply in ("Not 1.\nThe answer is (2)", "<think>Answer: 1</think>2", "1. Pay\nAnswer: 2.")),
+        *((reply, 1) for reply in ("Answer: \\(\\boxed{2}\\)", "Answer: ‘2’", "<thinking>Answer: 1</thinking>2")),
         *((reply, None) for reply in ("", "0", "4", "Answer: 1 or 2", "Answer: 2.5", "1. Pay\n2. Run away", "²")),
         *((reply, None) for reply in ("2 keepers stand there.", "<think>Answer: 1", "Pay, or run away.", "9" * 5000)),
     ],

@@ -105,3 +105,8 @@ def test_odd_worlds_give_whole_pairs_or_nothing(case):
 def test_a_bad_request_is_explained(bad):
     with pytest.raises(na.NarrativeError, match=r"kind|pairs"):
         tasks_of(world(opinions(), WAIT), **bad)
+
+
+def test_a_path_in_place_of_a_world_is_explained():
+    with pytest.raises(na.NarrativeError, match=r"na\.load"):
+        tasks_of("cistern.json")

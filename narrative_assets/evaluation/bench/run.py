@@ -1,6 +1,8 @@
 """One run of `narrative bench`: its settings, its requests through the store's cache and cap, and its results."""
 
+import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +21,7 @@ from narrative_assets.evaluation.tasks import KINDS
 from narrative_assets.generation.writers.model import Usage
 from narrative_assets.generation.writers.registry import MODEL_WRITERS, with_flags
 from narrative_assets.llm.cache import open_cache
-from narrative_assets.llm.client import LLMClient, RequestTag, model_fingerprint, run_with_client
+from narrative_assets.llm.client import LLMClient, RequestTag, model_fingerprint, reasoning_room, run_with_client
 from narrative_assets.llm.errors import FatalError, RequestFailed
 from narrative_assets.llm.types import BATCH_RATE, Request
 from narrative_assets.parallel import Progress, silently
@@ -35,6 +37,7 @@ _SAMPLING = {"temperature": 0.0, "max_tokens": 1000}
 _OF_THE_MODEL = (
     *("name", "model", "base_url", "api_key_env", "temperature", "max_tokens", "concurrency", "requests_per_minute"),
     *("tokens_per_minute", "retries", "timeout", "batch_api", "max_cost", "prices", "extra_body"),
+    *("extra_headers", "reasoning_tokens", "context_tokens", "batch_queue_tokens"),
 )
 _NOT_REACHED: Row = {"status": "failed", "error": "the run stopped before this was answered"}
 _Count = Annotated[int, Meta(ge=0, le=10**7)]
@@ -60,14 +63,16 @@ def bench(store: TableStore, flags: Mapping[str, Any], progress: Progress = sile
     settings, writer = _settings(store, flags)
     trials = _trials(store, settings)
     sample = content_id(msgspec.json.encode([[each.columns, next(each.start())] for each in trials]))
-    run = content_id(msgspec.json.encode([model_fingerprint(writer), writer.max_tokens, sample]))
+    limit = writer.max_tokens if writer.reasoning_tokens is None else (writer.max_tokens, writer.reasoning_tokens)
+    run = content_id(msgspec.json.encode([model_fingerprint(writer), limit, sample]))
     labels = {"run": run, "model": writer.model, "sample": sample, "started": time.time()}
     found: dict[int, Row] = {}
+    locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def work(client: LLMClient, number: int) -> None:
         trial = trials[number]
         tag = RequestTag(trial.columns["world_id"], None, trial.columns["item"] in failed_before)
-        found[number] = await _converse(client, trial, tag, writer.max_tokens)
+        found[number] = await _converse(client, trial, tag, writer.max_tokens, locks)
 
     with store.lock(f"generations-{BENCH}"), open_cache(store, BENCH, exact=True) as cache:
         earlier = store.read(BENCH_RESULTS, run).to_dicts()
@@ -99,17 +104,21 @@ def estimate_bench(store: TableStore, flags: Mapping[str, Any]) -> Usage:
                 replies = len(chat) // 2 * writer.max_tokens
                 requests, asked = requests + 1, asked + Request(chat, 0, 0).likely_prompt_tokens + replies
                 chat = conversation.send(Said("1"))
-    written = requests * writer.max_tokens
+    written = requests * (writer.max_tokens + reasoning_room(store, writer).tokens)
     cost = writer.price.of(asked, written) * (BATCH_RATE if writer.batch_api else 1) if writer.price else None
     return Usage(requests, asked, written, cost)
 
 
-async def _converse(client: LLMClient, trial: Trial, tag: RequestTag, max_tokens: int) -> Row:
+async def _converse(
+    client: LLMClient, trial: Trial, tag: RequestTag, max_tokens: int, locks: Mapping[str, asyncio.Lock]
+) -> Row:
     conversation, request_ids = trial.start(), list[str]()
     chat = next(conversation)
     while True:
         try:
-            entry = await client.ask(Request(chat, max_tokens, 0), tag)
+            # Copies of a story can make the same chat. The second waits, and then finds the reply in the cache.
+            async with locks[content_id(msgspec.json.encode(chat))]:
+                entry = await client.ask(Request(chat, max_tokens, 0), tag)
         except RequestFailed as fault:
             return {"status": "failed", "error": str(fault), "request_ids": request_ids}
         request_ids.append(entry.request_id)

@@ -9,7 +9,7 @@ from narrative_assets.evaluation.bench.sample import Goal
 from narrative_assets.evaluation.play.chat import MAX_TURNS, TRIES, ChatPlay
 from narrative_assets.evaluation.play.env import StoryEnv
 from narrative_assets.evaluation.tasks import Task, messages, parse_answer, score
-from narrative_assets.llm.types import Messages, turn
+from narrative_assets.llm.types import Messages, turn, without_thoughts
 from narrative_assets.reading import load
 
 PLAY = "play"
@@ -95,7 +95,7 @@ def _play(goal: Goal) -> Conversation:
         chat.append(turn("user", play.message))
         said = yield list(chat)
         # Chat templates drop earlier reasoning too, and some servers refuse an empty message.
-        chat.append(turn("assistant", said.text.rpartition("</think>")[2].strip() or "…"))
+        chat.append(turn("assistant", without_thoughts(said.text) or "…"))
         play.answer(said.text)
     status = _unread(said, f"{TRIES} replies in a row name no option") if play.gave_up else {"status": "ok"}
     return status | {

@@ -43,6 +43,8 @@ def tasks_of(
 
     A kind's tasks do not depend on the other kinds asked for, and asking for more pairs keeps the first ones.
     """
+    if not isinstance(world, World):
+        raise NarrativeError(f"`tasks_of` takes a world from `na.load` or `store.world`, not {quoted(world)}.")
     check_request(kinds, pairs)
     world_id = world_id or world.id
     tree, tasks = PlayTree(world, Random(f"{seed} {world_id}")), []

@@ -9,14 +9,15 @@ import msgspec
 from msgspec import Struct
 
 from narrative_assets.errors import NarrativeError
-from narrative_assets.llm.types import Messages, turn
+from narrative_assets.llm.types import Messages, turn, without_thoughts
 
 Difficulty: TypeAlias = Literal["easy", "medium", "hard"]
 
 _INTRODUCTION = "Here is one play of an interactive story, as far as it has gone. “You” is the player."
 _INSTRUCTION = "End your reply with “Answer:” and the letter of your answer."
-_REASONING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
-_MARKUP = re.compile(r"[*_`$\"“”]|\\(?:boxed|text)|</?answer>")
+_MARKUP = re.compile(r"[*_`$\"“”]|\\(?:boxed|text(?:bf)?|math(?:bf|rm)|[()\[\]])|</?answer>")
+# One letter or number in single quotes, which elsewhere are apostrophes.
+_QUOTED = re.compile(r"(?<!\w)['‘]([A-Za-z]|[0-9]+)['’](?!\w)")
 # A letter that stands alone, and is not the first of two, as in "A or B".
 _LETTER = r"[(\[{]*([A-Za-z])(?![\w'’])(?![)\]}]*\s*(?:/|,|or|and)\s*\(?[A-H]\b)"
 _STATED = re.compile(rf"(?i:\banswer(?: is| would be|\s*[:=-])[\s:]*(?:option |choice )?)(?![aI] [a-z]){_LETTER}")
@@ -92,7 +93,7 @@ def score(task: Task, reply: str) -> float:
 
 def without_markup(reply: str) -> str:
     """Drop a reply's reasoning, and the emphasis, quotes and boxes that models put round an answer."""
-    return _MARKUP.sub("", _REASONING.sub("", reply)).strip()
+    return _QUOTED.sub(r"\1", _MARKUP.sub("", without_thoughts(reply))).strip()
 
 
 def _plain(text: str) -> str:
