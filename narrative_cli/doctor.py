@@ -42,7 +42,8 @@ def doctor(
         temperature=temperature,
         max_tokens=max_tokens,
     )
-    settings = with_flags(TableStore.preview(default_home()).settings.writer, flags)
+    usual = TableStore.preview(default_home()).settings.writer
+    settings = with_flags(usual, flags)
     found = examine(settings, strict_draft_schema())
     if as_json:
         for finding in found.findings:
@@ -50,6 +51,11 @@ def doctor(
     else:
         say_table(("check", "result", "found"), [(each.check, each.result, each.found) for each in found.findings])
         if advice := [f"- {each.check}: {each.advice}" for each in found.findings if each.advice]:
+            if settings.base_url != usual.base_url:
+                advice.append(
+                    f'- Set base_url = "{settings.base_url}" too: '
+                    "api_key_env, extra_headers and context_tokens apply only to the server that the file names."
+                )
             say("\n".join(["", "What to do (settings go under [writer] in narrative.toml):", *advice]))
     cost = (
         f" They cost {settings.price.of(found.prompt_tokens, found.completion_tokens):.4f}." if settings.price else ""

@@ -35,15 +35,17 @@ def show_prompt(
 
     store = TableStore.preview(default_home(), seed=seed, batch_size=None)
     usual = store.settings.writer
-    # The messages are the same for any model, so none has to be named.
     name = writer or ("openai" if usual.name == "procedural" else usual.name)
+    # The messages are the same for any model, so none has to be named, nor priced for a cap on cost.
+    is_unnamed = name == "openai" and not (model or usual.model)
     flags = flag.given(
         inject,
         prompt,
         instructions=instructions,
         language=language,
         name=name,
-        model=model or (None if usual.model or name != "openai" else "any"),
+        model="any" if is_unnamed else model,
+        prices={"any": {"input": 0, "output": 0}} if is_unnamed else None,
         mode=mode,
         base_url=base_url,
         temperature=temperature,

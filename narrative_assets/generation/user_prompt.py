@@ -1,9 +1,13 @@
 """The user's say in a system prompt: a Jinja template, further instructions and a language."""
 
+from collections.abc import Iterable, Iterator
+from inspect import isroutine
 from pathlib import Path
+from random import Random
 
 import msgspec
-from jinja2 import DictLoader, StrictUndefined, TemplateError, TemplateNotFound, TemplateSyntaxError, meta
+from jinja2 import DictLoader, StrictUndefined, TemplateNotFound, TemplateSyntaxError, meta, nodes, pass_context
+from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from narrative_assets.errors import NarrativeError
@@ -16,6 +20,8 @@ _LANGUAGE = (
     "Write all that the player reads in {0}: titles, scenes, choices and outcomes. "
     "Keys, axes and the words of conditions and effects stay as they are given."
 )
+# Where a render keeps its random numbers. No variable can have this name.
+_DICE = "the dice"
 
 
 class UserPrompt:
@@ -26,13 +32,20 @@ class UserPrompt:
         self._path = base / Path(settings.prompt).expanduser()
         self._source = _read(self._path) if settings.prompt else ""
         # `{% include "format" %}` is the same as `{{ format }}`. Other files would escape the fingerprint.
-        environment = SandboxedEnvironment(undefined=StrictUndefined, loader=DictLoader({"format": "{{ format }}"}))
+        loader = DictLoader({"format": "{{ format }}"})
+        environment = SandboxedEnvironment(undefined=StrictUndefined, loader=loader, finalize=_printable)
+        # A config's prompt must be the same in every run, or its replies are bought again.
+        environment.filters["random"] = _drawn
+        del environment.globals["lipsum"]
         try:
             self._template = environment.from_string(self._source)
         except TemplateSyntaxError as error:
             hint = "Text with braces of its own goes between {% raw %} and {% endraw %}."
             raise self._fault(f"line {error.lineno}: {str(error.message).rstrip('.')}. {hint}") from None
-        self._used = meta.find_undeclared_variables(environment.parse(self._source))
+        tree = environment.parse(self._source)
+        # Jinja counts a variable that is set inside an `if` as undeclared.
+        assigned = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "store"}
+        self._used = meta.find_undeclared_variables(tree) - assigned
 
     @property
     def parts(self) -> list[str]:
@@ -54,10 +67,10 @@ class UserPrompt:
         if unknown := self._used - values.keys():
             raise self._fault(f"there is no variable {min(unknown)!r}. It can use {', '.join(values)}.")
         try:
-            text = self._template.render(values).strip()
+            text = self._template.render(values | {_DICE: Random(repr(config))}).strip()
         except TemplateNotFound as error:
             raise self._fault(f'it can include only "format", not {error.name!r}.') from None
-        except (TemplateError, ArithmeticError, LookupError, TypeError, ValueError, RecursionError) as error:
+        except Exception as error:  # noqa: BLE001 - a filter that gets the wrong kind of value may raise anything
             raise self._fault(f"for config {config.config_id}, {str(error).rstrip('.')}.") from None
         if not text:
             raise self._fault(f"for config {config.config_id}, it gives no text.")
@@ -65,6 +78,20 @@ class UserPrompt:
 
     def _fault(self, reason: str) -> NarrativeError:
         return NarrativeError(f"The prompt {shown_path(self._path)} cannot be used: {reason}")
+
+
+@pass_context
+def _drawn(context: Context, values: Iterable[object]) -> object:
+    return context[_DICE].choice(list(values))
+
+
+def _printable(value: object) -> object:
+    """Reject what Python would print with its address in memory."""
+    if isroutine(value):
+        raise TypeError(f'`{value.__name__}` is a function; add (), or for a field write ["{value.__name__}"]')
+    if isinstance(value, Iterator):
+        raise TypeError('a filter gives items and no text; add `| join(", ")`')
+    return value
 
 
 def _read(path: Path) -> str:

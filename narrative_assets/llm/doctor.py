@@ -223,7 +223,10 @@ class _Doctor:
             if not counted:
                 return Finding(name, "unknown", "the server neither states it nor counts tokens", "Set context_tokens.")
             if counted >= request.fewest_prompt_tokens:
-                return Finding(name, "ok", f"at least {counted:,} tokens; the server does not state it")
+                found = f"at least {counted:,} tokens; the server does not state it"
+                if max(counted, self._writer.context_tokens or 0) >= needed:
+                    return Finding(name, "ok", found)
+                return Finding(name, "unknown", found, f"Check that it is {needed:,} or more, and set context_tokens.")
             found = f"the server read {counted:,} tokens of a longer prompt, and dropped the rest in silence"
             return Finding(
                 name, "failed" if counted < needed else "warning", found, f"{advice}, and set context_tokens."

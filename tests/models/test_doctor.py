@@ -150,7 +150,7 @@ def test_ollamas_context_is_too_short_for_a_draft_and_enough_for_scenes(server):
 @pytest.mark.parametrize(
     ("respond", "pattern"),
     [
-        (sound, "^$"),
+        (sound, "^unknown: at least 4,6.*Check that it is 16,384"),
         (lambda body: sound(body, context=2048), "^failed.*read 2,048 tokens.*set context_tokens"),
         (lambda body: fails(400, "over the context size") if len(str(body)) > 20_000 else sound(body), "is rejected"),
     ],
@@ -159,3 +159,17 @@ def test_ollamas_context_is_too_short_for_a_draft_and_enough_for_scenes(server):
 def test_a_context_that_is_not_stated_is_tried_with_a_long_prompt(server, respond, pattern):
     server.pages, server.respond = {}, lambda body, tries: respond(body)
     assert re.search(pattern, complaints(server).get("context length", ""))
+
+
+@pytest.mark.parametrize("settings", [{"mode": "scenes"}, {"context_tokens": 32_768}])
+def test_the_long_prompt_is_proof_enough_for_short_requests_or_a_length_that_is_set(server, settings):
+    server.pages = {}
+    assert complaints(server, **settings) == {}
+
+
+def test_advice_says_that_its_settings_need_the_servers_address_beside_them(server, home):
+    server.respond = lambda body, tries: fails(401)
+    assert f'base_url = "{server.url}"' in run(server).stdout
+    home.mkdir()
+    (home / "narrative.toml").write_text(f'[writer]\nbase_url = "{server.url}"\n')
+    assert "extra_headers" in (said := run(server).stdout) and "base_url =" not in said

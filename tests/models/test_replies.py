@@ -24,6 +24,12 @@ def test_a_flagged_prompt_refuses_its_own_config_and_no_other(bench):
     assert (bench.statuses(), len(bench.server.bodies)) == ({"refused": 1, "ok": 2}, 3)
 
 
+def test_a_filters_error_under_status_200_is_a_refusal_and_is_not_retried(bench):
+    bench.server.respond = lambda body, tries: fails(200, "Blocked", "content_filter")
+    bench.generate(1)
+    assert (bench.statuses(), len(bench.server.bodies)) == ({"refused": 1}, 1)
+
+
 def test_a_filter_that_quotes_the_prompt_changes_no_later_request(bench):
     bench.server.respond = lambda body, tries: fails(400, "Blocked: 'the poisoned seed'", "content_filter")
     bench.generate(2, concurrency=1)

@@ -8,8 +8,9 @@ import pytest
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation import prompts
 from narrative_assets.generation.configs import ConfigSpace, config_space, stored_configs
+from narrative_assets.generation.user_prompt import UserPrompt
 from narrative_assets.generation.writers.registry import make_writer
-from narrative_assets.settings import SpaceSettings
+from narrative_assets.settings import SpaceSettings, WriterSettings
 from tests.conftest import Command
 from tests.models.provider import says
 
@@ -81,6 +82,10 @@ def test_a_store_keeps_the_built_in_prompt_that_it_began_with(bench, monkeypatch
         ("{% include 'other.txt' %}", "only .format."),
         ("{{ 1 / config_id }}", "for config 0, division by zero"),
         ("{{ tone.__class__.__mro__ }}", "unsafe"),
+        ("{{ themes | wordwrap }}", "for config 0, 'tuple'"),
+        ("{{ tone.title }}", "`title` is a function"),
+        ("{{ themes | map('upper') }}", "join"),
+        ("{% if not tone %}{% set reader = 1 %}{% endif %}{{ reader }}", "'reader' is undefined"),
         ("{# nothing #}", "gives no text"),
     ],
 )
@@ -90,6 +95,29 @@ def test_a_bad_template_is_named_before_any_request(bench, source, words):
     with pytest.raises(NarrativeError, match=f"(?s)(?=.*bad.jinja)(?=.*{words})"):
         bench.generate(1, prompt="bad.jinja")
     assert not bench.server.bodies
+
+
+def rendered(folder, source, number=0):
+    (folder / "some.jinja").write_text(source)
+    prompt = UserPrompt(WriterSettings(prompt="some.jinja"), folder)
+    return prompt.system(ConfigSpace(SpaceSettings()).config(0, number), "ours", "format")
+
+
+def test_a_variable_may_be_set_in_the_branches_of_an_if(tmp_path):
+    source = "{% if config_id %}{% set age = 10 %}{% else %}{% set age = 6 %}{% endif %}{{ age }}"
+    assert [rendered(tmp_path, source, number) for number in (0, 1)] == ["6", "10"]
+
+
+def test_random_differs_between_configs_and_not_between_runs(tmp_path):
+    source = "{{ range(9999) | random }} {% for _ in 'ab' %}{{ range(9999) | random }} {% endfor %}"
+    first, again, other = (rendered(tmp_path, source, number) for number in (0, 0, 1))
+    assert first == again != other and len(set(first.split())) == 3
+
+
+def test_the_command_needs_no_model_under_a_cap_on_cost(bench):
+    bench.configure("[writer]\nmax_cost = 5\nprices.m = {input = 1, output = 2}\n")
+    (shown,) = Command(bench.home).json("prompt", 0)
+    assert shown[0]["role"] == "system"
 
 
 def test_fields_are_dealt_evenly_and_stored_and_change_nothing_else_of_a_config(bench):

@@ -159,7 +159,8 @@ def true_status(status: int, text: str) -> int:
     code = str(error.get("code")) if isinstance(error, dict) else ""
     if re.fullmatch(r"[45][0-9][0-9]", code):
         return int(code)
-    said = text.lower()
+    if _FILTERED.search(said := text.lower()):
+        return 400
     return 402 if _NO_MONEY.search(said) else 429 if _THROTTLED.search(said) else status
 
 
