@@ -59,6 +59,7 @@ _FORMS: dict[Kind, _Form] = {
 }
 _LABEL = re.compile(r"^(?:[#>*-]+\s*|\d+\.\s+|(?:title|scene|command|notes?|answer|summary)\s*:\s*)+", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…]+[\"”’']?(?=\s|$)|[。！？]")
+_OFFERING = re.compile(r"\b(here('s|’s| is| are)|below)\b[^.!?]*:$", re.IGNORECASE)
 _DECLINING = re.compile(r"(i'm sorry|i am sorry|i apologi[sz]e|i can(no|')t|as an ai)\b", re.IGNORECASE)
 _MOST_COPIED = 0.5
 _LEAD_IN = re.compile(r"^.*?(?:Convey|As an imperative): ")
@@ -147,7 +148,7 @@ def usable_text(kind: Kind, reply: str, truncated: bool, earlier: Iterable[str] 
     A scene also loses the sentences that it has copied from the `earlier` passages in its prompt.
     """
     lines = [line.strip() for line in without_thoughts(reply).replace("**", "").splitlines()]
-    lines = [bare for line in lines if not line.endswith(":") and (bare := _LABEL.sub("", line))]
+    lines = [bare for line in lines if not _is_preamble(line) and (bare := _LABEL.sub("", line))]
     if not lines or _DECLINING.match(lines[0]):
         return None
     form, one_line = _FORMS[kind], kind in ("title", "choice")
@@ -164,6 +165,11 @@ def usable_text(kind: Kind, reply: str, truncated: bool, earlier: Iterable[str] 
         text = _without_copies(text, earlier)
     is_echo = form.order.lower() in text.lower() or any(text in pair for pair in form.shown)
     return text if len(words(text)) >= form.fewest_words and not is_echo else None
+
+
+def _is_preamble(line: str) -> bool:
+    """Tell "Here is the scene:" from a paragraph whose last sentence leads into a speech."""
+    return line.endswith(":") and (not _SENTENCE_END.search(line) or _OFFERING.search(line) is not None)
 
 
 def _without_copies(text: str, earlier: Iterable[str]) -> str:

@@ -68,6 +68,12 @@ class ReplyCache:
         entry = entries[-1] if entries else None
         return None if entry and entry.status == "truncated" and entry.max_tokens < max_tokens else entry
 
+    def first_cut_off(self, request_id: str, max_tokens: int) -> CachedReply | None:
+        """Return a request's first reply if it was cut off at a lower limit than this, unless the cache is exact."""
+        entry = next((each for each in self._by_request.get(request_id, []) if each.status != "failed"), None)
+        is_short = entry is not None and entry.status == "truncated" and entry.max_tokens < max_tokens
+        return entry if is_short and not self._exact else None
+
     def has_row_since(self, request_id: str, moment: float) -> bool:
         """Tell whether anything has been stored for a request since this Unix time."""
         return any(entry.received >= moment for entry in self._by_request.get(request_id, []))

@@ -101,7 +101,7 @@ class LLMClient:
         self._limiter = RateLimiter(writer.requests_per_minute, writer.tokens_per_minute)
         self._online = writer.name == "openai" and not writer.batch_api
         self._last_reply, self._reached, self._failures, self._slowest = time.monotonic(), False, 0, 0.0
-        self._in_flight: dict[str, float] = {}
+        self._in_flight: dict[object, float] = {}
         self._room, self._wasted, self._warned = reasoning_room(store, writer), 0, False
 
     async def ask(self, request: Request, tag: RequestTag) -> CachedReply:
@@ -117,6 +117,13 @@ class LLMClient:
                     self.fatal_error = self.fatal_error or error
                     raise
         self.used[tag.generation_id].append(entry)
+        return entry
+
+    def cut_off_earlier(self, request: Request, tag: RequestTag) -> CachedReply | None:
+        """Return the stored reply that `ask` would buy again because it was cut off at a lower limit."""
+        request_id, limit = request_id_of(self._fingerprint, request), self._room.as_set(request).max_tokens
+        if entry := self.cache.first_cut_off(request_id, limit):
+            self.used[tag.generation_id].append(entry)
         return entry
 
     def expects_a_reply(self) -> bool:
@@ -216,11 +223,12 @@ class LLMClient:
     async def _send(self, backend: Backend, request_id: str, request: Request) -> Reply:
         if backend.deferred:
             return await backend.complete(request_id, request)
-        self._in_flight[request_id] = sent = time.monotonic()
+        call = object()  # The same request may be in flight twice.
+        self._in_flight[call] = sent = time.monotonic()
         try:
             reply = await backend.complete(request_id, request)
         finally:
-            del self._in_flight[request_id]
+            del self._in_flight[call]
         self._slowest = max(self._slowest, time.monotonic() - sent)
         return reply
 

@@ -14,7 +14,10 @@ CHARACTERS_PER_TOKEN = 4
 ANY_OBJECT = {"type": "object"}
 _TOKENS_AROUND_A_MESSAGE = 32
 # Some chat templates open the block themselves, so that a reply has only its end.
-_THOUGHTS = re.compile(r"\A.*</(think|thinking|reasoning)>|<(think|thinking|reasoning)>.*", re.DOTALL | re.IGNORECASE)
+_THOUGHTS = re.compile(
+    r"\A.*(</(think|thinking|reasoning)>|\[/think\])|(<(think|thinking|reasoning)>|\[think\]).*",
+    re.DOTALL | re.IGNORECASE,
+)
 
 
 class Request(Struct, frozen=True):

@@ -40,7 +40,7 @@ def test_exact_odds_match_every_play_of_the_plain_interpreter():
 def test_a_play_that_takes_an_option_twice_counts_once():
     # Going round once more opens nothing, but a play that has gone round can no longer win.
     win = s.go("won", gate=s.event("a", "a_0", negated=True))
-    program, odds = odds_of(
+    _, odds = odds_of(
         s.load(s.story(s.encounter("a", s.go("a"), s.go("lost"), win), s.encounter("lost"), s.encounter("won")))
     )
     assert (odds.exact, odds.stops) == (True, [("ending", "lost"), ("ending", "won")])

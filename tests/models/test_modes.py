@@ -197,6 +197,8 @@ def test_a_missing_passage_leaves_no_world_and_only_it_is_asked_again(bench, ans
         ("outcome", "<think>I am still thinking about it all.", True, None),
         ("outcome", "I'm sorry, but I cannot help with that.", False, None),
         ("outcome", "“Go,” she says. “And do not return.”", False, "“Go,” she says. “And do not return.”"),
+        ("outcome", "Sure! Here it is:\nShe turns. She says:\n“Go now.”", False, "She turns. She says: “Go now.”"),
+        ("outcome", "[THINK]Hm.[/THINK]She nods to you slowly.", False, "She nods to you slowly."),
         ("choice", '1. "Open the door."\n2. Shut it', True, "Open the door."),
         ("title", '**Title:** "Black Water".', False, "Black Water"),
         ("title", "The Long and", True, None),

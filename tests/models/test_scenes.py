@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from itertools import pairwise
 from random import Random
 
@@ -13,7 +14,7 @@ import narrative_assets as na
 from narrative_assets.generation.configs import Config, ConfigSpace, brief_of
 from narrative_assets.generation.scenes import wording
 from narrative_assets.generation.scenes.author import Author
-from narrative_assets.generation.scenes.forms import BadReply, Field, read_form
+from narrative_assets.generation.scenes.forms import BadReply, Field, read_form, schema_of
 from narrative_assets.generation.scenes.interview import Answer, Interview
 from narrative_assets.generation.scenes.outline import invent_outline, invent_premise
 from narrative_assets.generation.writers import scenes
@@ -174,7 +175,7 @@ def test_a_rejected_story_has_one_scene_rewritten_for_each_repair(bench):
 
 def test_a_store_keeps_its_wording_through_an_upgrade(bench, monkeypatch):
     bench.generate(1, mode="scenes")
-    monkeypatch.setattr(scenes, "todays_wording", lambda: wording.todays_wording() | {"system": "Newer."})
+    monkeypatch.setattr(scenes, "todays_wording", lambda: wording.todays_wording() | {"system": "Newer.", "new": ""})
     assert [bench.generate(count, mode="scenes") for count in (1, 2)] == [0, 1]
     assert "Newer." not in str(bench.server.bodies)
     assert bench.generate(1, mode="scenes", latest_prompt=True) == 1 and "Newer." in str(bench.server.bodies[-1])
@@ -188,3 +189,51 @@ def test_a_choice_is_a_sentence_and_never_an_identifier(given, read):
     assert read_form(json.dumps({"choice": given}), fields) == {"choice": read}
     with pytest.raises(BadReply, match="choice needs more words"):
         read_form('{"choice": "offer_help"}', fields)
+
+
+def test_a_text_that_ends_where_speech_begins_is_sent_back():
+    fields = [Field("result", "how she reacts", fewest_words=4)]
+    assert read_form('{"result": "She takes the box,"}', fields) == {"result": "She takes the box."}
+    with pytest.raises(BadReply, match="breaks off where speech begins"):
+        read_form('{"result": "She takes the box and says, "}', fields)
+
+
+def test_no_offered_value_needs_an_escape_and_each_is_still_read():
+    fields = [Field("condition", "", options=('you chose "Say\n"no""', "Ana is bold"))]
+    offered = schema_of(fields)["properties"]["condition"]["enum"]
+    assert "\\" not in json.dumps(offered)
+    assert [read_form(json.dumps({"condition": each}), fields)["condition"] for each in offered] == [*fields[0].options]
+
+
+def test_names_in_other_alphabets_are_never_clipped():
+    names = {"Ana": "Александрина", "Bram": "Александрин"}
+    _, asked = written(FORK, lambda reply: re.sub("Ana|Bram", lambda name: names[name[0]], reply))
+    assert "Александрина is there" in asked["s1"].messages[-1]["content"]
+
+
+def test_the_first_words_are_asked_for_in_the_users_language(bench):
+    bench.generate(1, mode="scenes", language="German")
+    asked = [found for body in bench.server.bodies for found in re.findall('with "You.{20}', f"{body}{' ' * 20}")]
+    assert len(asked) > 5 and all("(in German)" in each for each in asked)
+
+
+def test_a_higher_limit_keeps_the_scenes_that_were_cut_off_and_used(bench):
+    def respond(body, tries):
+        if _is_for(body, "Write scene 3"):
+            return says("Ana", "length")
+        is_opening = _is_for(body, "Write the opening")
+        return says(paragraph(body["messages"], Random(0)) + " And", "length") if is_opening else novelist(body)
+
+    bench.server.respond = respond
+    bench.generate(1, mode="scenes")
+    bench.server.respond, bench.server.bodies = novelist, []
+    bench.generate(1, mode="scenes", passage_tokens=400)
+    assert bench.rows("SELECT status FROM generations ORDER BY attempt") == [("truncated",), ("ok",)]
+    assert _is_for(bench.server.bodies[0], "Write scene 3")
+
+
+def test_reasoning_that_uses_up_its_room_names_its_own_setting(bench):
+    bench.server.respond = lambda body, tries: says("", "length", reasoning_content="Hm")
+    bench.generate(1, mode="scenes")
+    ((error,),) = bench.rows("SELECT error FROM generations")
+    assert "reasoning_tokens" in error and "passage_tokens" not in error

@@ -112,16 +112,16 @@ class StoryEnv(gymnasium.Env[str, int]):
 
     def _reachable(self) -> list[str]:
         variants = endings_of(self.world)
-        if found := [variants[name][0] for name, chance in self._forecaster.chances().items() if chance.best]:
+        if found := [variants[name][-1] for name, chance in self._forecaster.chances().items() if chance.best]:
             return found
         raise NarrativeError(f"No play of {quoted(self.world.title)} was found to reach an ending.")
 
     def _checked(self, goal: str) -> str:
-        """Give the encounter that describes a goal: the variant that it names, or else its first."""
+        """Give the encounter that describes a goal: the variant that it names, or else the plain one."""
         variants = endings_of(self.world)
         if not isinstance(goal, str) or goal not in self._endings:
             require_one_of("ending", goal, variants)
-            goal = variants[goal][0]
+            goal = variants[goal][-1]
         if self._regret and (chance := self._forecaster.chances()[scene_of(goal)]).best_exact and not chance.best:
             raise NarrativeError(f"No play reaches the ending {quoted(goal)}.")
         return goal

@@ -20,7 +20,8 @@ _MARKUP = re.compile(r"[*_`$\"“”]|\\(?:boxed|text(?:bf)?|math(?:bf|rm)|[()\[
 _QUOTED = re.compile(r"(?<!\w)['‘]([A-Za-z]|[0-9]+)['’](?!\w)")
 # A letter that stands alone, and is not the first of two, as in "A or B".
 _LETTER = r"[(\[{]*([A-Za-z])(?![\w'’])(?![)\]}]*\s*(?:/|,|or|and)\s*\(?[A-H]\b)"
-_STATED = re.compile(rf"(?i:\banswer(?: is| would be|\s*[:=-])[\s:]*(?:option |choice )?)(?![aI] [a-z]){_LETTER}")
+_CUE = r"answer(?: is| would be|\s*[:：=-])|(?:correct|right|best) (?:option|choice) is|I (?:choose|pick)"
+_STATED = re.compile(rf"(?i:\b(?:{_CUE})[\s:]*(?:option |choice )?)(?![aI] [a-z]){_LETTER}")
 _LEADING = re.compile(rf"(?i:option |choice |answer )?{_LETTER}(?:[.:)\]}}]|\s*\Z)")
 
 

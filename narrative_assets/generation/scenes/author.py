@@ -118,7 +118,7 @@ class Author:
 
     async def _text(self, key: str, chat: Messages, entry: Entry, others: Sequence[Written]) -> str:
         def read(answer: Answer) -> str:
-            text = usable_text("scene", answer.text, answer.truncated, [each.text for each in others])
+            text = usable_text("scene", answer.text, bool(answer.cut_off), [each.text for each in others])
             if text is None:
                 raise BadReply("it held no new scene")
             if not _is_named(entry.person, text):
@@ -229,4 +229,5 @@ def _after(chat: Messages, written: Written, task: str) -> Messages:
 
 
 def _is_named(member: Member, text: str) -> bool:
-    return any(part in text for part in member.name.split() if len(part) > 2) or member.name in text
+    parts = (part for part in member.name.split() if len(part) > 2 and part.lower() != "the")
+    return member.name in text or any(part in text for part in parts)

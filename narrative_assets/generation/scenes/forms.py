@@ -11,6 +11,8 @@ from narrative_assets.storyworld.diagnostics import StoryworldError
 
 _MOST_COPIED = 0.7
 _IDENTIFIER = re.compile(r"\w+_\w+")
+# Under a schema, a quotation mark that was meant to open a speech closes the string.
+_BEFORE_SPEECH = re.compile(r"[,:] \Z")
 # What a key and its punctuation take.
 _KEY_TOKENS = 12
 
@@ -35,11 +37,16 @@ class Field(NamedTuple):
 
 def schema_of(fields: Sequence[Field]) -> dict[str, Any]:
     """Build a strict schema. It has no lengths, since some servers reject them and others then forbid escapes."""
-    properties = {
-        field.key: {"type": "string", "enum": list(field.options)} if field.options else {"type": "string"}
+    properties: dict[str, Any] = {
+        field.key: {"type": "string"} | ({"enum": list(map(_literal, field.options))} if field.options else {})
         for field in fields
     }
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _literal(option: str) -> str:
+    """OpenAI and Ollama reject a value that needs an escape. A reply is matched to its option by its words."""
+    return " ".join(option.replace('"', "'").replace("\\", " ").split())
 
 
 def limit_of(fields: Sequence[Field]) -> int:
@@ -53,7 +60,10 @@ def read_form(reply: str, fields: Sequence[Field], earlier: Iterable[str] = ()) 
         found = parse(reply)
     except StoryworldError as error:
         raise BadReply(error.diagnostics[0].message) from None
-    values = {field.key: _value(found if isinstance(found, Mapping) else {}, field) for field in fields}
+    found = found if isinstance(found, Mapping) else {}
+    values = {field.key: _value(found, field) for field in fields}
+    if broken := next((field.key for field in fields if _BEFORE_SPEECH.search(found[field.key])), None):
+        raise BadReply(f"{broken} breaks off where speech begins; put speech in 'single quotes'", values)
     known = known_runs([*earlier, *(field.hint for field in fields)])
     texts = [field for field in fields if field.fewest_words > 1]
     said = [words(values[field.key]) for field in texts]
@@ -79,5 +89,6 @@ def _value(found: Mapping[str, object], field: Field) -> str:
         return text if text in field.options else chosen
     if len(words(text)) < field.fewest_words or (field.fewest_words > 1 and _IDENTIFIER.fullmatch(text)):
         raise BadReply(f"{field.key} needs {'a whole sentence' if field.fewest_words > 2 else 'more words'}")
-    # A small model leaves out the full stop before a closing quotation mark.
+    # A small model puts a comma or nothing in place of the full stop before a closing quotation mark.
+    text = text.rstrip(",:") or text
     return text + "." if field.fewest_words > 1 and " " in text and text[-1].isalnum() else text

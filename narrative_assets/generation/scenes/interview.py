@@ -15,19 +15,24 @@ DEFAULT_PASSAGE_TOKENS = 200
 
 
 class Question(NamedTuple):
-    """A request before it has a seed. `key` names it in `requests.passage`, and `tokens` is its default limit."""
+    """A request before it has a seed. `key` names it in `requests.passage`, and `tokens` is its default limit.
+
+    A stored reply that was cut off at a lower limit answers it, unless it is `renewed`.
+    """
 
     key: str
     messages: Messages
     tokens: int
     schema: dict[str, Any] | None = None
+    renewed: bool = False
 
 
 class Answer(NamedTuple):
-    """A reply's text, and whether it was cut off."""
+    """A reply's text. One that was `cut_off` has the advice there, and is `outdated` if the limit has since risen."""
 
     text: str
-    truncated: bool = False
+    cut_off: str = ""
+    outdated: bool = False
 
 
 class NoAnswer(Exception):
@@ -47,10 +52,12 @@ class Interview:
     system: str
     send: Callable[[Question, int], Awaitable[Answer]]
     tries: int
+    language: str = ""
 
     def say(self, key: str, **values: object) -> str:
         """Render a part of a prompt."""
-        return render(self.wording, key, config=self.config, **values)
+        translated = f" (in {self.language})" if self.language else ""
+        return render(self.wording, key, config=self.config, translated=translated, **values)
 
     def messages(self, *parts: str) -> Messages:
         """Begin a chat. All that a story's requests share stands first, where a server's prompt cache finds it."""
@@ -72,20 +79,24 @@ class Interview:
 
     async def ask(self, question: Question, read: Callable[[Answer], T]) -> T:
         """Ask until `read` raises no BadReply. Raises NoAnswer if no try gives even a usable value."""
-        messages, usable = question.messages, list[T]()
+        messages, usable, outdated = question.messages, list[T](), False
         for number in range(self.tries):
             answer = await self.send(question._replace(messages=messages), number)
+            outdated |= answer.outdated
             try:
                 return read(answer)
             except BadReply as fault:
                 usable += [] if fault.usable is None else [fault.usable]
-                reason = "it was too long" if answer.truncated and fault.usable is None else str(fault)
+                reason = "it was too long" if answer.cut_off and fault.usable is None else str(fault)
             # The bad reply is not shown, since a small model would repeat it.
             messages = extended(question.messages, self.say("again", reason=reason))
         if usable:
             return usable[0]
-        if answer.truncated:
-            raise NoAnswer("truncated", f"{question.key}: the reply was cut off; raise passage_tokens")
+        if outdated:
+            # Only now is the higher limit used, since a new text for a settled question changes every later request.
+            return await self.ask(question._replace(renewed=True), read)
+        if answer.cut_off:
+            raise NoAnswer("truncated", f"{question.key}: {answer.cut_off}")
         raise NoAnswer("unusable", f"{question.key}: no usable reply in {self.tries}; {reason}")
 
 

@@ -7,13 +7,13 @@ from narrative_assets.generation.scenes.forms import BadReply, Field, read_form
 from narrative_assets.generation.scenes.interview import Answer, Interview, Question
 from narrative_assets.generation.scenes.layout import Place, lay_out
 from narrative_assets.generation.scenes.story import PLAYER, Entry, Person, Premise
+from narrative_assets.generation.scenes.wording import LONGEST_NAME
 from narrative_assets.quality.language import words
 from narrative_assets.storyworld.drafts.schema import Member
 
 # The outline is asked for, and shown, this many scenes at a time, so that a long story fits a small context.
 CHAPTER = 6
 _LOOKED_BACK = 3
-_LONGEST_NAME = 40
 _NUMBERING = re.compile(r"^\w+ \d+: (?=\w)")
 
 
@@ -30,7 +30,7 @@ async def invent_premise(interview: Interview, material: str) -> Premise:
         cast, taken = [], [words(PLAYER.name)]
         for number in range(1, interview.config.characters):
             name = " ".join(values[f"person_{number}_name"].split())
-            if words(name) in taken or len(name) > _LONGEST_NAME:
+            if words(name) in taken or len(name) > LONGEST_NAME:
                 raise BadReply(f"person_{number}_name must be a short name that nobody else has")
             taken.append(words(name))
             member = Member(f"person{number}", name, values[f"person_{number}_pronoun"])

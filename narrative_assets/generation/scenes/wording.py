@@ -9,6 +9,8 @@ from itertools import accumulate
 from jinja2 import StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
+LONGEST_NAME = 40
+
 
 @cache
 def todays_wording() -> dict[str, str]:
@@ -22,9 +24,12 @@ def render(wording: Mapping[str, str], key: str, **values: object) -> str:
 
 
 def clip(text: str, tokens: int) -> str:
-    """Shorten a text to what a poor tokenizer makes this many tokens of: three ASCII characters, or one other byte."""
-    costs = accumulate(1 if character.isascii() else 3 * len(character.encode()) for character in text)
-    kept = sum(cost <= 3 * tokens for cost in costs)
+    """Shorten a text to about this many tokens: three ASCII characters each, one other letter, or half a CJK one.
+
+    A text that is no longer than a name may be stays whole.
+    """
+    costs = accumulate(max(1, 3 * (len(character.encode()) - 1)) for character in text)
+    kept = len(text) if len(text) <= LONGEST_NAME else sum(cost <= 3 * tokens for cost in costs)
     return text if kept == len(text) else (text[:kept].rpartition(" ")[0] or text[:kept]) + "…"
 
 

@@ -16,6 +16,7 @@ from narrative_assets.generation.scenes.outline import CHAPTER, invent_outline, 
 from narrative_assets.generation.scenes.wording import todays_wording
 from narrative_assets.generation.writers.base import Attempt, Task
 from narrative_assets.generation.writers.model import Judge, ModelWriter, Usage, request_tag
+from narrative_assets.generation.writers.wording import kept_wording
 from narrative_assets.llm.client import LLMClient
 from narrative_assets.llm.errors import RequestFailed
 from narrative_assets.llm.types import Messages, Request
@@ -54,8 +55,8 @@ class ScenesWriter(ModelWriter):
         return todays_wording()
 
     def sample_prompts(self) -> object:
-        """Give the templates that the store uses, since the requests themselves depend on replies."""
-        return self.wording
+        """Give the templates that the store has kept, since the requests themselves depend on replies."""
+        return self.wording if self.settings.latest_prompt else kept_wording(self.store, self.mode, {}) or self.wording
 
     def first_messages(self, config: Config) -> Messages:
         """Build the request for the premise and the cast."""
@@ -75,13 +76,17 @@ class ScenesWriter(ModelWriter):
             limit = round(question.tokens * self.settings.passage_tokens / DEFAULT_PASSAGE_TOKENS)
             schema = question.schema if self.settings.structured else None
             request = Request(question.messages, limit, task.seed(question.key, tries), schema)
+            tag = request_tag(task, attempt, question.key)
+            outdated = None if question.renewed else client.cut_off_earlier(request, tag)
             try:
-                reply = await client.ask(request, request_tag(task, attempt, question.key))
+                reply = outdated or await client.ask(request, tag)
             except RequestFailed as fault:
                 raise NoAnswer("failed", f"{question.key}: {fault}") from None
             if reply.status == "refused":
                 raise NoAnswer("refused", f"{question.key}: {reply.error}")
-            return Answer(reply.reply, reply.status == "truncated")
+            # If reasoning left no room for any text, the error already names the setting for that.
+            advice = f"{reply.error}; raise passage_tokens" if reply.answer else str(reply.error)
+            return Answer(reply.reply, advice if reply.status == "truncated" else "", outdated is not None)
 
         for repair in range(self.settings.repairs + 1):
             attempt = replace(self.blank_attempt(task, len(made), repair), prompt=prompt)
@@ -127,7 +132,7 @@ class ScenesWriter(ModelWriter):
         ours = self.wording["system"]
         style = passages.style_examples([example.text for example in self.examples_for(config)])
         system = self.user_prompt.system(config, ours, ours) + style
-        return Interview(config, self.wording, system, send, self.settings.repairs + 1)
+        return Interview(config, self.wording, system, send, self.settings.repairs + 1, self.settings.language)
 
     def _material(self, config: Config) -> str:
         return prompts.source_material([passage.text for passage in self.injected(config)]).strip()
