@@ -189,7 +189,7 @@ class Author:
             is_open = lean.holder in holders and 0 < leaning.sum() < arriving.sum()
             if is_open and all(lean.value == other.value for other in cases):
                 cases[lean] = leaning
-        known, fields = plays.deeds_of(arriving), []
+        known, fields = plays.deeds_of(arriving), list[Field]()
         for lean, leaning in cases.items():
             options = [self._option(deed) for deed in plays.deeds_of(leaning) if deed not in known]
             cause = next((option for option in options if lean in option.leans), None)

@@ -53,9 +53,9 @@ def endpoint_for(writer: WriterSettings) -> Endpoint:
     if not re.fullmatch(r"[!-~]*", key):
         raise NarrativeError(f"{variable} holds spaces or other characters that no key has.")
     headers = {name.lower(): _header_value(name, value) for name, value in writer.extra_headers.items()}
-    named = [os.environ[name].strip() for value in writer.extra_headers.values() for name in _VARIABLE.findall(value)]
+    filled = [os.environ[name].strip() for value in writer.extra_headers.values() for name in _VARIABLE.findall(value)]
     written = [part for value in headers.values() for part in value.split() if len(part) >= _SHORTEST_SECRET]
-    return Endpoint(url, variable, key, headers, (*named, *written))
+    return Endpoint(url, variable, key, headers, (*filled, *written))
 
 
 def _header_value(header: str, template: str) -> str:
