@@ -183,19 +183,18 @@ class Author:
     async def _with_recalls(self, chat: Messages, written: Written, plays: Plays, arriving: Mask) -> Written:
         """Let a scene speak of the value that most needs a reader, if its plays differ in it."""
         unread = _unread([*self.scenes, written._replace(options=())])
-        holders, cases = [PLAYER, *self._present(written)], dict[Lean, Mask]()
+        holders, cases = [PLAYER, *self._present(written)], list[Lean]()
         for lean in (lean for value in unread for lean in plays.leans if lean.value == value):
             leaning = arriving & plays.passing((Test(lean, NEUTRAL),))
             is_open = lean.holder in holders and 0 < leaning.sum() < arriving.sum()
             if is_open and all(lean.value == other.value for other in cases):
-                cases[lean] = leaning
-        known, fields = plays.deeds_of(arriving), list[Field]()
-        for lean, leaning in cases.items():
-            options = [self._option(deed) for deed in plays.deeds_of(leaning) if deed not in known]
-            cause = next((option for option in options if lean in option.leans), None)
+                cases.append(lean)
+        fields = []
+        # The choice that caused it is not quoted, since a small model would have the player make it again.
+        for number, lean in enumerate(cases, 1):
             person = written.entry.person if lean.holder == PLAYER else lean.holder
-            hint = self._say("hint_recall", person=person, truth=self._phrase(Test(lean)), option=cause)
-            fields.append(Field(f"case_{len(fields) + 1}_{lean.pole}", hint, 35, fewest_words=4))
+            hint = self._say("hint_recall", person=person, truth=self._phrase(Test(lean)))
+            fields.append(Field(f"attitude_{number}_if_{lean.pole}_in_one_sentence", hint, 35, fewest_words=4))
         chat = _after(chat, written, self._say("ask_recall"))
         got = await self._interview.fill(f"{written.entry.place.id}.recall", chat, fields, [written.text])
         return written._replace(recalls=tuple(zip(cases, got.values(), strict=True)))
