@@ -187,12 +187,19 @@ def test_playthroughs_can_carry_the_state(mixed, exported, samples):
     assert rows == without
 
 
-def test_only_the_procedural_writers_own_text_is_asked_about_beliefs(mixed, exported):
-    rows = exported(tasks(["event", "belief", "second_order_belief", "witness"]))
-    assert {row["writer"] for row in rows if row["kind"] == "event"} == {"procedural", "openai", "local", "import"}
-    assert {row["writer"] for row in rows if row["kind"] != "event"} == {"procedural"}
-    exported(tasks(["second_order_belief"]))
-    assert exported.result.notes == (f"{len(ACCEPTED) - 1} of the worlds gave no task.",)
+def test_every_writers_worlds_give_tasks(exported):
+    assert {row["writer"] for row in exported(tasks(["event"]))} == {"procedural", "openai", "local", "import"}
+
+
+def test_only_the_procedural_writers_own_text_is_asked_about_beliefs(bench, drafts, out):
+    kinds = ["belief", "second_order_belief", "witness"]
+    asked = (n for n, draft in enumerate(drafts) if na.tasks_of(na.load(json.dumps(draft).encode()), kinds=kinds))
+    own, reworded = next(asked), next(asked)
+    bench.answer(own, drafts[own])
+    bench.answer(reworded, drafts[reworded], writer="local", model="tiny", mode="prose")
+    bench.split()
+    assert export(bench.store, tasks(kinds), out, Selection()).notes == ("1 of the worlds gave no task.",)
+    assert {row["writer"] for row in lines(out)} == {"procedural"}
 
 
 def test_small_slices_and_shards_give_the_same_rows(exported, tmp_path, monkeypatch):

@@ -19,7 +19,8 @@ def _figures(bench, writer, configs, rollouts):
 def test_figures_count_refusals_as_zeros_and_leave_out_failed_requests(bench):
     answers = [None, says(None, refusal="No."), fails(400), says("{", "length")]
     bench.server.respond = lambda body, tries: answers[len(bench.server.bodies) - 1] or says(bench.good(body))
-    found = _figures(bench, bench.writer(concurrency=1, prices={"m": {"input": 0, "output": 1000}}), 4, 1)
+    writer = bench.writer(concurrency=1, max_tokens=1000, prices={"m": {"input": 0, "output": 1000}})
+    found = _figures(bench, writer, 4, 1)
     values = {name: figure.value for name, figure in found.items()}
     assert values["accepted"] == values["valid_json"] == pytest.approx(1 / 3)
     assert [values[name] for name in ("rollouts", "refused", "failed", "truncated")] == [4, 1, 1, 1]

@@ -237,3 +237,8 @@ def test_reasoning_that_uses_up_its_room_names_its_own_setting(bench):
     bench.generate(1, mode="scenes")
     ((error,),) = bench.rows("SELECT error FROM generations")
     assert "reasoning_tokens" in error and "passage_tokens" not in error
+
+
+def test_a_choice_that_ends_in_speech_ends_with_a_full_stop():
+    draft, _ = written(FORK, lambda reply: reply.replace('s."', "s, 'now,'\""))
+    assert all(choice.text.endswith("'now.'") for scene in draft.scenes for choice in scene.choices)

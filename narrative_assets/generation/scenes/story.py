@@ -137,9 +137,9 @@ def _scene(written: Written, places: Sequence[Place]) -> Scene:
     for number, option in enumerate(written.options):
         branch = branches[number] if number < len(branches) else ""
         effects = tuple(f"{lean.value} {option.amount if lean.high else -option.amount:+g}" for lean in option.leans)
-        outcome = Outcome(_plain(option.result), effects=effects, next=branch or back)
+        outcome = Outcome(_plain(_closed(option.result)), effects=effects, next=branch or back)
         closes = f"not seen {branch}" if branch and place.role == "hub" else ""
-        choices.append(Choice(_label(option.action), (outcome,), closes))
+        choices.append(Choice(_label(_closed(option.action)), (outcome,), closes))
     priority = "" if place.role == "branch" else _PRIORITY
     title, act = written.entry.title, f"act{place.act + 1}"
     return Scene(place.id, act, title, _text(written), " and ".join(gate), priority, tuple(choices))
@@ -150,12 +150,17 @@ def _text(written: Written) -> str:
         return _plain(written.text)
     text = escaped(written.text) + " "
     if written.recalls:
-        blocks = [f"if {lean.beyond(NEUTRAL)}}}{escaped(sentence)} " for lean, sentence in written.recalls]
+        blocks = [f"if {lean.beyond(NEUTRAL)}}}{escaped(_closed(sentence))} " for lean, sentence in written.recalls]
         recall = "{" + "{el".join(blocks) + "{end}"
         text = text + recall if written.entry.place.role == "ending" else recall + text
     if written.again:
         text = f"{{if seen {written.entry.place.id}}}{escaped(written.again)} {{else}}{text}{{end}}"
     return text.strip()
+
+
+def _closed(text: str) -> str:
+    """A small model ends a speech with a comma, as if "she says" were to follow."""
+    return re.sub(r",(['\"’”])\Z", r".\1", text)
 
 
 def _plain(text: str) -> str:
