@@ -59,7 +59,7 @@ _FORMS: dict[Kind, _Form] = {
 }
 _LABEL = re.compile(r"^(?:[#>*-]+\s*|\d+\.\s+|(?:title|scene|command|notes?|answer|summary)\s*:\s*)+", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…]+[\"”’']?(?=\s|$)|[。！？]")
-_OFFERING = re.compile(r"\b(here('s|’s| is| are)|below)\b[^.!?]*:$", re.IGNORECASE)
+_OFFERING = re.compile(r"[.!?]\s+(here|below)\b[^.!?]*:$", re.IGNORECASE)
 _DECLINING = re.compile(r"(i'm sorry|i am sorry|i apologi[sz]e|i can(no|')t|as an ai)\b", re.IGNORECASE)
 _MOST_COPIED = 0.5
 _LEAD_IN = re.compile(r"^.*?(?:Convey|As an imperative): ")
