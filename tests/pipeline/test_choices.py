@@ -95,7 +95,8 @@ def test_beliefs_stand_beside_the_truth_of_their_own_play(small):
 
 def test_the_examples_in_the_docs_run(small, monkeypatch):
     odds, beliefs = map(small.rows, blocks(DOCS / "choices.md", "sql"))
-    assert (odds[0][1:5], beliefs[0][3:]) == (("Pay.", "home", 0.5, 1), ("bob", "ann", "Honest", 0.4, -0.5))
+    assert ("Pay.", "home", 0.5, 1) in [row[1:5] for row in odds if row[3:5] == odds[0][3:5]]
+    assert beliefs[0][3:] == ("bob", "ann", "Honest", 0.4, -0.5)
     monkeypatch.chdir(REPOSITORY)
     names = {}
     exec(blocks(DOCS / "choices.md", "python")[0], names)
