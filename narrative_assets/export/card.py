@@ -114,8 +114,8 @@ def _feature(dtype: Any) -> dict[str, Any]:
     if isinstance(dtype, pl.Struct):
         return {"struct": _features(dtype.to_schema())}
     if isinstance(dtype, pl.List):
-        (inner,) = _feature(dtype.inner).values()
-        return {"list": inner}
+        inner = _feature(dtype.inner)
+        return {"list": inner.get("dtype") or inner.get("struct") or inner}
     return {"dtype": _TYPES[dtype.base_type()]}
 
 

@@ -72,6 +72,8 @@ def llama_server(folder):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 4 --ctx-size 16384 --offline --alias {MODEL}"
+    # conda-forge's build uses no AVX, which makes flash attention and half floats several times slower.
+    options += " --flash-attn off --cache-type-k f32 --cache-type-v f32"
     log = folder / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen([program, "-m", folder / "model.gguf", *options.split()], stderr=output)
