@@ -154,6 +154,11 @@ def generation_id_of(recipe: str | None, config_id: int | None, rollout: int, nu
     return content_id(f"{recipe} {config_id} {rollout} {number}".encode())
 
 
+def cut_off_advice(reply: CachedReply) -> str:
+    """Say what to raise for a cut-off passage. If reasoning left no room for any text, the error says so already."""
+    return f"{reply.error}; raise passage_tokens" if reply.answer else str(reply.error)
+
+
 def request_tag(task: Task, attempt: Attempt, passage: str | None = None) -> RequestTag:
     """Say what a request is for, as the `requests` table records it."""
     failed_before = bool(task.earlier) and task.earlier[-1].status == "failed"

@@ -9,7 +9,7 @@ from narrative_assets.generation import passages, procedural
 from narrative_assets.generation.configs import Config
 from narrative_assets.generation.prompts import field_lines
 from narrative_assets.generation.writers.base import Attempt, Task
-from narrative_assets.generation.writers.model import Judge, ModelWriter, Usage, request_tag
+from narrative_assets.generation.writers.model import Judge, ModelWriter, Usage, cut_off_advice, request_tag
 from narrative_assets.llm.client import LLMClient
 from narrative_assets.llm.errors import RequestFailed
 from narrative_assets.llm.types import CHARACTERS_PER_TOKEN, Messages, Request
@@ -74,9 +74,7 @@ class ProseWriter(ModelWriter):
                 if text := passages.usable_text(slot.kind, answer.reply, answer.status == "truncated", before.values()):
                     return text
             if answer.status == "truncated":
-                # If reasoning left no room for any text, the error already names the setting for that.
-                advice = "; raise passage_tokens" if answer.answer else ""
-                raise _PassageError("truncated", f"{slot.key}: {answer.error}{advice}")
+                raise _PassageError("truncated", f"{slot.key}: {cut_off_advice(answer)}")
             raise _PassageError("unusable", f"{slot.key}: no usable text in {settings.repairs + 1} replies")
 
         writing.update((slot.key, asyncio.create_task(write(slot))) for slot in slots)

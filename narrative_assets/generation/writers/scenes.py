@@ -15,7 +15,7 @@ from narrative_assets.generation.scenes.interview import DEFAULT_PASSAGE_TOKENS,
 from narrative_assets.generation.scenes.outline import CHAPTER, invent_outline, invent_premise, premise_question
 from narrative_assets.generation.scenes.wording import todays_wording
 from narrative_assets.generation.writers.base import Attempt, Task
-from narrative_assets.generation.writers.model import Judge, ModelWriter, Usage, request_tag
+from narrative_assets.generation.writers.model import Judge, ModelWriter, Usage, cut_off_advice, request_tag
 from narrative_assets.generation.writers.wording import kept_wording
 from narrative_assets.llm.client import LLMClient
 from narrative_assets.llm.errors import RequestFailed
@@ -84,9 +84,8 @@ class ScenesWriter(ModelWriter):
                 raise NoAnswer("failed", f"{question.key}: {fault}") from None
             if reply.status == "refused":
                 raise NoAnswer("refused", f"{question.key}: {reply.error}")
-            # If reasoning left no room for any text, the error already names the setting for that.
-            advice = f"{reply.error}; raise passage_tokens" if reply.answer else str(reply.error)
-            return Answer(reply.reply, advice if reply.status == "truncated" else "", outdated is not None)
+            advice = cut_off_advice(reply) if reply.status == "truncated" else ""
+            return Answer(reply.reply, advice, outdated is not None)
 
         for repair in range(self.settings.repairs + 1):
             attempt = replace(self.blank_attempt(task, len(made), repair), prompt=prompt)
