@@ -11,6 +11,7 @@ from narrative_assets.errors import NarrativeError
 from narrative_cli import (
     agent,
     bench,
+    convert,
     corpus,
     doctor,
     evaluate,
@@ -35,7 +36,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_USING = (run, prompt, status, corpus, world, pack, play, show, search, evaluate, review, bench, export)
+_USING = (run, prompt, status, corpus, world, convert, pack, play, show, search, evaluate, review, bench, export)
 for module in (*_USING, doctor, train, shakespeare, agent):
     app.add_typer(module.app)
 

@@ -1,4 +1,4 @@
-"""Commands on single worlds: `check`, `rehearse`, `explore`, `convert` and `schema`."""
+"""Commands on single worlds: `check`, `rehearse`, `explore` and `schema`."""
 
 from dataclasses import asdict
 from enum import StrEnum
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from narrative_cli.terminal import note, say, say_json, say_table
+from narrative_cli.terminal import say, say_json, say_table
 
 if TYPE_CHECKING:
     from narrative_assets import Outcome, Verdict
@@ -95,24 +95,6 @@ def explore(
     for label, names in (("Unreachable (proved)", groups["unreachable"]), ("Not found", groups["not_found"])):
         if names:
             say(f"{label}: {', '.join(names)}")
-
-
-@app.command()
-def convert(
-    world: FileOrId, output: Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
-) -> None:
-    """Write a world, in any dialect or as a draft, as a file that the SweepWeave editor opens whole."""
-    from narrative_assets import conversion
-    from narrative_assets.reading import read
-    from narrative_assets.store.files import write_output
-    from narrative_assets.store.lookup import source_named
-
-    reading = read(source_named(world))
-    result = conversion.convert(reading.playable())
-    write_output(output, result.data)
-    for found in (*conversion.losses(reading.diagnostics), *result.diagnostics):
-        note(found)
-    note(f"Wrote {output}")
 
 
 @app.command()
