@@ -1,0 +1,148 @@
+"""Simulated annealing over thresholds until the odds are in range, and then pulling each one back."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from random import Random
+
+import numpy as np
+
+from narrative_assets.balance.meter import Meter, Trial
+from narrative_assets.balance.proposals import Plan, Proposer
+from narrative_assets.engine import vm
+
+_TEMPERATURE = 0.06
+# What a unit of change weighs against the faults, of which an ending that is never reached is about 1.
+_THRIFT = 0.1
+_PATIENCE = 250
+_WORK_PER_PLAN = 60_000
+_ROUNDS = 12
+
+
+class Search:
+    """A search on one meter, which stops proposing when it has done `budget` work."""
+
+    def __init__(self, meter: Meter, proposer: Proposer, budget: float) -> None:
+        self.meter, self.proposer, self.template = meter, proposer, meter.template
+        self.rng: Random = proposer.rng
+        self._budget = budget
+        self._deadline = meter.sampler.work + budget
+        self._twins: dict[Hashable, list[int]] = defaultdict(list)
+        for n, threshold in enumerate(self.template.thresholds):
+            self._twins[threshold.test].append(n)
+
+    def explore(self, price: Callable[[vm.Floats], float]) -> Trial:
+        """Search from the author's numbers, and then again from parts of the best result. Returns the cheapest."""
+        origin, start = self.template.origin, self.template.origin
+        best, best_rank, solved = None, (math.inf, math.inf), 0
+        for attempt in range(4 * _ROUNDS):
+            # Hundredths are tried first, and thousandths only while they have not been enough.
+            if best is not None and best.miss:
+                self.proposer.decimals = 3 if attempt >= 3 and attempt % 2 else 2
+            found = self.anneal(self.meter.score(start))
+            if not found.miss:
+                found = self.pull_back(found)
+                if not solved:
+                    self._deadline = min(self._deadline, self.meter.sampler.work + self._budget / 4)
+                solved += 1
+            rank = (found.miss, price(found.values))
+            if best is None or rank < best_rank:
+                best, best_rank = found, rank
+            if solved == _ROUNDS or self._is_spent():
+                break
+            forgotten = self.rng.choice((0.15, 0.3, 0.6, 1.0) if solved else (0.0, 0.1, 0.2))
+            start = np.where([self.rng.random() < forgotten for _ in origin], origin, best.values)
+        assert best is not None
+        return best
+
+    def anneal(self, trial: Trial) -> Trial:
+        """Move thresholds until the odds are in range or nothing helps, and return the nearest miss."""
+        best, idle, cost = trial, 0, self.template.cost
+        while best.miss and idle < _PATIENCE and not self._is_spent():
+            idle += 1
+            values = self._proposal(trial)
+            if np.array_equal(values, trial.values):
+                continue
+            allowance = _TEMPERATURE * self.rng.expovariate(1) - _THRIFT * (cost(values) - cost(trial.values))
+            # A move that leaves no fault is taken at any cost, since it will be pulled back.
+            found = self.meter.race(values, trial, max(allowance, -trial.miss))
+            trial = found or trial
+            if trial.miss < best.miss:
+                best, idle = trial, 0
+        return best
+
+    def pull_back(self, trial: Trial) -> Trial:
+        """Move each threshold toward the author's number until neither that number nor one step more will do."""
+        origin, failed = self.template.origin, set()
+
+        def improved(values: vm.Floats) -> bool:
+            nonlocal trial
+            found = None if values.tobytes() in failed else self.meter.race(values, trial, 0.0)
+            if found is None:
+                failed.add(values.tobytes())
+            trial = found or trial
+            return found is not None
+
+        while True:
+            before = trial
+            moved = sorted(self.template.moves(trial.values), key=lambda n: -abs(trial.values[n] - origin[n]))
+            for n in moved:
+                improved(_with(trial.values, {n: origin[n]}))
+            for n in moved:
+                decimals = max(self.proposer.decimals, 2 if round(trial.values[n], 2) == trial.values[n] else 3)
+                steps = 1
+                while steps and trial.values[n] != origin[n]:
+                    gap = origin[n] - trial.values[n]
+                    nearer = round(trial.values[n] + math.copysign(steps * 10.0**-decimals, gap), decimals)
+                    nearer = nearer if (origin[n] - nearer) * gap > 0 else origin[n]
+                    steps = steps * 2 if improved(_with(trial.values, {n: nearer})) else steps // 4 or int(steps > 1)
+            if trial is before:
+                return trial
+
+    def _is_spent(self) -> bool:
+        return self.meter.sampler.work >= self._deadline
+
+    def _proposal(self, trial: Trial) -> vm.Floats:
+        rng, values, origin = self.rng, trial.values, self.template.origin
+        moved, roll = list(self.template.moves(values)), rng.random()
+        if moved and roll < 0.25:
+            n = rng.choice(moved)
+            shift = rng.choice((1, rng.random(), rng.gauss(0, 0.2))) * (origin[n] - values[n])
+            nearby = np.clip(values[n] + shift, -self.template.limits[n], self.template.limits[n])
+            is_home = math.isclose(nearby, origin[n], abs_tol=1e-9)
+            return _with(values, {n: origin[n] if is_home else round(float(nearby), self.proposer.decimals)})
+        fault = rng.choice(np.flatnonzero(trial.faults).tolist()) if roll < 0.88 else None
+        # The cheapest of several plans turns few plays, and a plan from one play turns about half of them.
+        plans = [plan for _ in range(rng.choice((1, 2, 4, 8))) if (plan := self._plan(trial, fault))]
+        plan = min(plans, key=lambda each: self.template.cost(_with(values, each)), default={})
+        if rng.random() < 0.15:
+            plan = {twin: value for n, value in plan.items() for twin in self._twins[self.template.thresholds[n].test]}
+        return _with(values, plan)
+
+    def _plan(self, trial: Trial, fault: int | None) -> Plan:
+        meter, rng = self.meter, self.rng
+        meter.sampler.work += _WORK_PER_PLAN
+        kinds = meter.kinds[trial.stops]
+        is_rare = fault is not None and fault < meter.stuck and trial.shares[fault] < self._middle()
+        plays = np.flatnonzero((kinds == fault) != is_rare) if fault is not None else np.arange(len(kinds))
+        turns = meter.sampler.turns(trial.values, int(plays[rng.randrange(len(plays))])) if len(plays) else []
+        if not turns:
+            return None
+        if fault is None:
+            return self.proposer.aside(turns, trial.values)
+        if fault >= meter.stuck:
+            return (self.proposer.onward if rng.random() < 0.8 else self.proposer.aside)(turns, trial.values)
+        if not is_rare and rng.random() < 0.5:
+            return self.proposer.aside(turns, trial.values)
+        endings = list(self.template.endings.values())
+        goal = rng.choice(endings[fault] if is_rare else rng.choice(endings))
+        return self.proposer.toward(self.template.program.encounter_number[goal], turns, trial.values)
+
+    def _middle(self) -> float:
+        return (self.meter.wanted.low + self.meter.wanted.high) / 2
+
+
+def _with(values: vm.Floats, plan: dict[int, float]) -> vm.Floats:
+    changed = values.copy()
+    changed[list(plan)] = list(plan.values())
+    return changed
