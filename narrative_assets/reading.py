@@ -9,7 +9,7 @@ from narrative_assets.engine.reference import initial_state, select
 from narrative_assets.parallel import collector_paused
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import Diagnostic, StoryworldError
-from narrative_assets.storyworld.drafts.compiler import compile_draft
+from narrative_assets.storyworld.drafts.compiler import compile_with_warnings
 from narrative_assets.storyworld.drafts.parsing import parse_draft
 from narrative_assets.storyworld.model import World
 from narrative_assets.storyworld.reader import read_world, with_assumed_start
@@ -56,7 +56,7 @@ def read(source: str | bytes) -> Reading:
     is_draft = isinstance(document, dict) and "scenes" in document and "encounters" not in document
     try:
         if is_draft:
-            return Reading(compile_draft(parse_draft(document)), (), document=document, is_draft=True)
+            return Reading(*compile_with_warnings(parse_draft(document)), document=document, is_draft=True)
         world, findings = read_world(document)
         if findings.count("error"):
             raise StoryworldError(findings.diagnostics())

@@ -109,9 +109,11 @@ def schema(which: Schema) -> None:
 
 
 def _say_verdict(name: str, verdict: "Verdict") -> None:
+    from narrative_assets.storyworld.diagnostics import folded
+
     say(f"{name}: {'accepted' if verdict.accepted else 'rejected'}, reward {verdict.reward:.2f}")
     say("  " + "  ".join(f"{score} {value:.2f}" for score, value in verdict.scores.items()))
-    for found in verdict.diagnostics:
+    for found in folded(verdict.diagnostics):
         say(f"  {found}")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from narrative_assets.engine.survey import Effort, Survey
 from narrative_assets.parallel import collector_paused
 from narrative_assets.quality.brief import Brief
+from narrative_assets.quality.conditions import Conditions
 from narrative_assets.quality.custom import custom_scores, failed_gates
 from narrative_assets.quality.lint import Places, lint
 from narrative_assets.quality.marks import mark
@@ -48,7 +49,7 @@ def examine(reading: Reading, brief: Brief, rubric: Rubric) -> tuple[Verdict, Su
         reward = _capped(marks | {"schema_valid": reading.soundness}, 0.0, rubric)
         return Verdict(reward, False, marks, {}, reading.diagnostics), None
 
-    survey, findings = Survey(reading.world, EFFORT), Findings()
+    survey, findings = Survey(reading.world, EFFORT), Findings(detail=Conditions(reading).detail)
     places = Places(survey, reading.is_draft)
     found = mark(survey, brief, rubric.reader == "embeddings", places, findings)
     marks = {"valid_json": 1.0, "schema_valid": 1.0, **found.scores, **custom_scores(rubric, reading.world, brief)}

@@ -1,8 +1,8 @@
 """Findings about a storyworld, gathered as a compiler gathers them."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from narrative_assets.errors import NarrativeError
@@ -14,6 +14,8 @@ ROOT: Location = ()
 
 _GROUPS_PER_CODE = 20
 _PATHS_PER_GROUP = 10
+_SHOWN_PER_CODE = 3
+_MORE = "more of the same kind"
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,14 @@ class StoryworldError(NarrativeError):
         return f"{errors[0]}{more}"
 
 
+def keys_of(location: Location) -> list[str | int]:
+    """List the keys that lead from the root to a location."""
+    return [key for part in location for key in (keys_of(part) if isinstance(part, tuple) else (part,))]
+
+
 def json_path(location: Location) -> str:
     """Format a location as a JSON path, such as `$.encounters[0].id`."""
-
-    def tail(part: Location | str | int) -> str:
-        if isinstance(part, tuple):
-            return "".join(map(tail, part))
-        return f"[{part}]" if isinstance(part, int) else f".{part}"
-
-    return "$" + tail(location)
+    return "$" + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys_of(location))
 
 
 def quoted(value: object) -> str:
@@ -64,18 +65,25 @@ def quoted(value: object) -> str:
 
 
 class Findings:
-    """Collects diagnostics, and groups those with the same code and message."""
+    """Collects diagnostics, and groups those with the same code and message.
 
-    def __init__(self, groups_per_code: int = _GROUPS_PER_CODE) -> None:
-        self._groups_per_code = groups_per_code
+    `detail` is given a finding's code and location, and what it returns is added to the message.
+    """
+
+    def __init__(
+        self, groups_per_code: int = _GROUPS_PER_CODE, detail: Callable[[str, Location], str] | None = None
+    ) -> None:
+        self._groups_per_code, self._detail = groups_per_code, detail
         self._places: dict[tuple[str, str], list[Location]] = {}
         self._groups: Counter[str] = Counter()
 
     def add(self, code: str, location: Location, message: str) -> None:
         """Record a finding at a location."""
+        if self._detail and self._groups[code] < self._groups_per_code:
+            message += self._detail(code, location)
         if (code, message) not in self._places:
             if self._groups[code] >= self._groups_per_code:
-                message = "more of the same kind"
+                message = _MORE
             self._groups[code] += 1
         self._places.setdefault((code, message), []).append(location)
 
@@ -96,6 +104,29 @@ class Findings:
 def by_severity(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     """Sort diagnostics, the most severe first."""
     return tuple(sorted(diagnostics, key=lambda found: SEVERITIES.index(found.severity)))
+
+
+def folded(diagnostics: Iterable[Diagnostic], shown: int = _SHOWN_PER_CODE) -> tuple[Diagnostic, ...]:
+    """Put diagnostics in order for a reader: the errors first, and those of one code together.
+
+    Those with the same message become one. Past the first `shown` warnings or repairs of a code, the rest become one
+    that counts them. Errors with different messages all stay, since each has to be mended.
+    """
+    by_code: dict[str, dict[str, list[Diagnostic]]] = {}
+    for found in by_severity(diagnostics):
+        by_code.setdefault(found.code, {}).setdefault(found.message, []).append(found)
+    result: list[Diagnostic] = []
+    for messages in by_code.values():
+        groups = [_merged(alike, message) for message, alike in messages.items()]
+        if groups[0].severity != "error" and len(groups) > shown + 1:
+            groups[shown:] = [_merged(groups[shown:], _MORE)]
+        result += groups
+    return tuple(result)
+
+
+def _merged(group: list[Diagnostic], message: str) -> Diagnostic:
+    paths = tuple(path for found in group for path in found.paths)[:_PATHS_PER_GROUP]
+    return replace(group[0], message=message, count=sum(found.count for found in group), paths=paths)
 
 
 def refusal(code: str, message: str, location: Location = ROOT) -> StoryworldError:

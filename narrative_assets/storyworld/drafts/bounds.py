@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from narrative_assets.storyworld.drafts.logic import Computed
 from narrative_assets.storyworld.model import Effect, SetProperty, World
 from narrative_assets.storyworld.rewrite import rewritten
 from narrative_assets.storyworld.scripts import BOUND, Cell, Number, Op, Operation, operation
@@ -26,7 +27,7 @@ def within_bounds(world: World) -> World:
 
 
 def _nudge(effect: Effect) -> float:
-    amount = effect.to.operands[1] if isinstance(effect.to, Operation) else None
+    amount = effect.to.operands[1] if type(effect) is SetProperty and isinstance(effect.to, Operation) else None
     return amount.value if isinstance(amount, Number) else 0.0
 
 
@@ -46,7 +47,9 @@ def _pushes_past_the_bound(world: World) -> set[_Push]:
                         factors[cell, amount > 0] = factors.get((cell, amount > 0), 1.0) * (1 - abs(amount))
                     elif isinstance(effect.to, Number):
                         head_start[cell] = max(head_start[cell], abs(effect.to.value))
-                    elif not (isinstance(effect.to, Operation) and effect.to.op == Op.NUDGE):
+                    elif isinstance(effect, Computed) or not (
+                        isinstance(effect.to, Operation) and effect.to.op == Op.NUDGE
+                    ):
                         head_start[cell] = BOUND  # It moves toward another value, which may be anywhere.
             for push, factor in factors.items():
                 strongest[push] = min(factor, strongest.get(push, 1.0))

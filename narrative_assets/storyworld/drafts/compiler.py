@@ -7,13 +7,15 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from narrative_assets.storyworld.diagnostics import Findings, Location, StoryworldError, quoted
+from narrative_assets.storyworld.diagnostics import Diagnostic, Findings, Location, StoryworldError, quoted
+from narrative_assets.storyworld.drafts.arithmetic import in_editor_operators
 from narrative_assets.storyworld.drafts.bounds import within_bounds
 from narrative_assets.storyworld.drafts.expansion import expanded
-from narrative_assets.storyworld.drafts.expressions import ExpressionError, Scope, belief, facts_set_by
-from narrative_assets.storyworld.drafts.logic import TRUE, assuming, is_true
+from narrative_assets.storyworld.drafts.expressions import UNCLAMPED_NUDGES, Scope, belief, facts_set_by
+from narrative_assets.storyworld.drafts.logic import TRUE, assuming, is_condition, is_true, substituted
 from narrative_assets.storyworld.drafts.schema import Choice, Draft, Outcome, Scene
-from narrative_assets.storyworld.drafts.variants import Variant, has_variants, variants_of
+from narrative_assets.storyworld.drafts.syntax import ExpressionError
+from narrative_assets.storyworld.drafts.variants import Variant, unescaped, variants_of
 from narrative_assets.storyworld.model import (
     FACT,
     Character,
@@ -27,7 +29,19 @@ from narrative_assets.storyworld.model import (
     Spool,
     World,
 )
-from narrative_assets.storyworld.scripts import BOUND, ZERO, Cell, Number, Pointer, Script, Text, walk
+from narrative_assets.storyworld.scripts import (
+    BOUND,
+    ZERO,
+    Cell,
+    Number,
+    Op,
+    Pointer,
+    Script,
+    SpoolStatus,
+    Text,
+    operation,
+    walk,
+)
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -38,15 +52,41 @@ _SELECT = ("", "wild")
 _MOST_VALUES, _MOST_COPIES = 100_000, 50_000
 # How many different faults of one kind are told apart. A model must see them all to mend its draft in one round.
 MOST_FAULTS = 200
+# The opening's desirability, where a formula could give another scene more than the bound.
+_ABOVE_ALL = Number(1e12, False)
 
 
 def compile_draft(draft: Draft) -> World:
     """Raises StoryworldError, with paths into the draft, if a name or an expression is wrong."""
+    return compile_with_warnings(draft)[0]
+
+
+def compile_with_warnings(draft: Draft) -> tuple[World, tuple[Diagnostic, ...]]:
+    """Compile a draft, and report the choices and outcomes that are left out because they can never apply."""
     compiler = _Compiler(draft, Findings(MOST_FAULTS))
     world = compiler.world()
     if compiler.findings.count("error"):
         raise StoryworldError(compiler.findings.diagnostics())
-    return expanded(within_bounds(world), compiler.scene_texts, compiler.outcome_texts)
+    bounded = world if UNCLAMPED_NUDGES in map(str.strip, draft.setup) else within_bounds(world)
+    world, kept = expanded(bounded, compiler.scene_texts, compiler.outcome_texts)
+    return in_editor_operators(world) if compiler.scope.has_formulas else world, _left_out(draft, kept)
+
+
+def _left_out(draft: Draft, kept: set[str]) -> tuple[Diagnostic, ...]:
+    findings = Findings()
+    for index, scene in enumerate(draft.scenes):
+        for n, choice in enumerate(scene.choices):
+            at, name = ("scenes", index, "choices", n), f"{scene.id}_o{n}"
+            if name not in kept:
+                findings.add(
+                    "gate-never-opens", at, f"this choice is left out, since {quoted(choice.gate)} cannot hold"
+                )
+                continue
+            for m, outcome in enumerate(choice.outcomes):
+                if f"{name}_r{m}" not in kept:
+                    message = f"this outcome is left out, since {quoted(outcome.when)} cannot hold"
+                    findings.add("reaction-never-wins", (at, "outcomes", m), message)
+    return findings.diagnostics()
 
 
 def find_faults(draft: Draft, findings: Findings) -> None:
@@ -59,7 +99,7 @@ def passages_of(draft: Draft) -> list[str]:
     compiler = _Compiler(draft, Findings())
     compiler.world()
     variants = (*compiler.scene_texts.values(), *compiler.outcome_texts.values())
-    choices = (choice.text for scene in draft.scenes for choice in scene.choices)
+    choices = (unescaped(choice.text) or "" for scene in draft.scenes for choice in scene.choices)
     return [*(each.text for passage in variants for each in passage), *choices]
 
 
@@ -89,12 +129,14 @@ class _Compiler:
         if not any(scene.choices for scene in draft.scenes):
             self.findings.add("not-a-storyworld", ("scenes",), "no scene has choices")
         encounters = tuple(self._scene(scene, index) for index, scene in enumerate(draft.scenes))
-        setup, properties = self._setup(), self._properties()
+        (setup, switched), properties = self._setup(), self._properties()
         self._limit_copies(encounters)
+        if self.scope.has_formulas and not all(isinstance(each.desirability, Number) for each in encounters):
+            encounters = (replace(encounters[0], desirability=_ABOVE_ALL), *encounters[1:])
         # The opening wins the first selection by standing first in the first spool, with the top desirability.
         first = draft.scenes[0].act
         acts = sorted(draft.acts, key=lambda act: act != first)
-        spools = tuple(Spool(act, act, act == first or act not in self.opened) for act in acts)
+        spools = tuple(Spool(act, act, act == first or switched.get(act, act not in self.opened)) for act in acts)
         for spool in spools:
             if spool.starts_active:
                 setup |= {each.target.cell: TRUE.value for each in self._marking(f"active:{spool.id}")}
@@ -144,16 +186,23 @@ class _Compiler:
         if copies > _MOST_COPIES:
             self.findings.add("too-large", ("scenes",), f"the variants need more than {_MOST_COPIES:,} reactions")
 
-    def _setup(self) -> dict[Cell, float]:
-        values = {}
+    def _setup(self) -> tuple[dict[Cell, float], dict[str, bool]]:
+        """Give the starting values, and the acts that are opened or closed from the start."""
+        values, acts = {}, {}
         for index, source in enumerate(self.draft.setup):
+            if source.strip() == UNCLAMPED_NUDGES:
+                continue
             effect = self._parse(self.scope.effect, source, ("setup", index), None)
             if isinstance(effect, SetProperty) and isinstance(effect.to, Number):
                 values[effect.target.cell] = effect.to.value
+            elif effect == SetSpool(self.draft.scenes[0].act, False):
+                self.findings.add("draft-expression", ("setup", index), "the first scene's act cannot start closed")
+            elif isinstance(effect, SetSpool) and isinstance(effect.to, bool):
+                acts[effect.spool] = effect.to
             elif effect is not None:
                 message = f"{quoted(source)} is not a starting value such as 'ana.Wary_Trusting = 0.2'"
                 self.findings.add("draft-expression", ("setup", index), message)
-        return values
+        return values, acts
 
     def _scene(self, scene: Scene, index: int) -> Encounter:
         at: Location = ("scenes", index)
@@ -174,7 +223,7 @@ class _Compiler:
         return Encounter(scene.id, scene.title, Text(scene.text), acceptability, desirability, (scene.act,), options)
 
     def _choice(self, choice: Choice, scene: str, name: str, at: Location) -> Option:
-        if has_variants(choice.text):
+        if (text := unescaped(choice.text)) is None:
             message = "a choice's text cannot have variants; write two choices, each with a `gate`"
             self.findings.add("draft-expression", (at, "text"), message)
         # The marks of this scene and this choice are set only by the outcome, so here they are taken as true.
@@ -183,12 +232,21 @@ class _Compiler:
             self._outcome(outcome, f"{name}_r{n}", (at, "outcomes", n), here)
             for n, outcome in enumerate(choice.outcomes)
         )
+        if self.scope.has_formulas and len({is_condition(each.desirability) for each in reactions}) > 1:
+            message = "if one outcome's `when` is highest(…), so must every other's be"
+            self.findings.add("draft-expression", (at, "outcomes"), message)
         visibility: Script = self._parse(self.scope.gate, choice.gate, (at, "gate"), True)
-        return Option(name, Text(choice.text), visibility, True, reactions)
+        return Option(name, Text(text or ""), self._given(visibility, [next(iter(here))]), True, reactions)
+
+    def _given(self, script: Script, truths: Iterable[Script]) -> Script:
+        """Take these tests as true inside formulas, where `assuming` does not look."""
+        for truth in truths if self.scope.has_formulas else ():
+            script = substituted(script, truth, True)
+        return script
 
     def _outcome(self, outcome: Outcome, name: str, at: Location, here: dict[Script, bool]) -> Reaction:
         def when(source: str, place: Location) -> Script:
-            return assuming(self._when(source, place), here)
+            return assuming(self._given(self._when(source, place), here), here)
 
         linked = outcome.next in self.scope.scenes and outcome.next != "wild"
         if not linked and outcome.next not in _SELECT:
@@ -197,9 +255,12 @@ class _Compiler:
             self._parse(self.scope.effect, source, (at, "effects", n), None) for n, source in enumerate(outcome.effects)
         ]
         effects = tuple(effect for effect in parsed if effect is not None)
+        if self.scope.has_formulas:
+            effects = tuple(replace(effect, to=self._given(effect.to, here)) for effect in effects)
         self.opened.update(effect.spool for effect in effects if isinstance(effect, SetSpool) and effect.to)
         self.outcome_texts[name] = self._variants(outcome.text, (at, "text"), when)
-        condition = when(outcome.when, (at, "when"))
+        claim: Script = self._parse(self.scope.claim, outcome.when, (at, "when"), True)
+        condition = assuming(self._given(claim, here), here)
         return Reaction(name, Text(outcome.text), condition, outcome.next if linked else None, effects)
 
     def _when(self, source: str, at: Location) -> Script:
@@ -218,7 +279,9 @@ class _Compiler:
         def reaction(old: Reaction, option: Option) -> Reaction:
             effects: list[Effect] = [*old.effects, *self._marking(f"seen:{scene.id}", f"chose:{option.id}")]
             for switch in (each for each in old.effects if isinstance(each, SetSpool)):
-                effects += self._marking(f"active:{switch.spool}", to=TRUE if switch.to else ZERO)
+                worked_out = operation(Op.IF, SpoolStatus(switch.spool), TRUE, ZERO)
+                to = (TRUE if switch.to else ZERO) if isinstance(switch.to, bool) else worked_out
+                effects += self._marking(f"active:{switch.spool}", to=to)
             return replace(old, effects=tuple(effects))
 
         options = (
@@ -226,7 +289,7 @@ class _Compiler:
         )
         return replace(scene, options=tuple(options))
 
-    def _marking(self, *names: str, to: Number = TRUE) -> list[SetProperty]:
+    def _marking(self, *names: str, to: Script = TRUE) -> list[SetProperty]:
         return [SetProperty(self.scope.mark(name), to) for name in names if name in self.scope.marks]
 
     def _parse(self, parser: Callable[[str], T], source: str, at: Location, stand_in: S) -> T | S:
@@ -243,9 +306,8 @@ class _Compiler:
             if faults:
                 return stand_in
             self.parsed[key] = parsed
-            if not isinstance(parsed, SetSpool):
-                nodes = [parsed.target, *walk(parsed.to)] if isinstance(parsed, SetProperty) else walk(parsed)
-                self.used.update((node.cell[1], len(node.cell) - 2) for node in nodes if isinstance(node, Pointer))
+            nodes = [*walk(parsed.to if isinstance(parsed, Effect) else parsed), getattr(parsed, "target", None)]
+            self.used.update((node.cell[1], len(node.cell) - 2) for node in nodes if isinstance(node, Pointer))
         result: T = self.parsed[key]
         return result
 

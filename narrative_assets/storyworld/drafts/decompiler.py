@@ -117,12 +117,12 @@ class Decompiler:
 
     def _comparison(self, sign: str, left: Script, right: Script) -> _Phrase:
         whole = operation(Op.SUBTRACT, left, right)
-        difference = _linear(whole)
+        difference = linear(whole)
         if difference is None:
             branching = (node for node in walk(whole) if isinstance(node, Operation) and node.op is Op.IF)
             tests = list(dict.fromkeys(test for node in branching for test in node.operands[:-1:2]))
             if 0 < len(tests) <= _MOST_TESTS:
-                cases = ((_given(left, tests[0], truth), _given(right, tests[0], truth)) for truth in (True, False))
+                cases = ((given(left, tests[0], truth), given(right, tests[0], truth)) for truth in (True, False))
                 return _either(self._condition(tests[0]), *(self._comparison(sign, *case) for case in cases))
             return _Phrase(f"{self._formula(left)} {sign} {self._formula(right)}")
         bar = -difference.pop((), 0.0)
@@ -175,7 +175,7 @@ class Decompiler:
     def _formula(self, script: Script) -> str:
         if isinstance(script, Text):
             return json.dumps(script.value, ensure_ascii=False)
-        if (terms := _linear(script)) is not None:
+        if (terms := linear(script)) is not None:
             return self._sum(terms)
         if not isinstance(script, Operation) or script.op in (Op.NOT, *CONNECTIVES, *COMPARISONS):
             return self._condition(script).text
@@ -206,7 +206,7 @@ def _either(test: _Phrase, then: _Phrase, otherwise: _Phrase) -> _Phrase:
     return _joined(Op.OR, (first, second))
 
 
-def _given(script: Script, test: Script, truth: bool) -> Script:
+def given(script: Script, test: Script, truth: bool) -> Script:
     """Decide this test wherever an If Then makes it."""
     if not isinstance(script, Operation):
         return script
@@ -214,7 +214,7 @@ def _given(script: Script, test: Script, truth: bool) -> Script:
     while script.op is Op.IF and test in operands[:-1:2]:
         place = 2 * operands[:-1:2].index(test)
         operands[place:] = [operands[place + 1]] if truth else operands[place + 2 :]
-    operands = [_given(operand, test, truth) for operand in operands]
+    operands = [given(operand, test, truth) for operand in operands]
     return operands[0] if script.op is Op.IF and len(operands) == 1 else Operation(script.op, tuple(operands))
 
 
@@ -222,7 +222,7 @@ def _number(value: float) -> str:
     return f"{round(value, _DECIMALS) + 0.0:.{_DECIMALS}f}".rstrip("0").rstrip(".")
 
 
-def _linear(script: Script) -> _Sum | None:
+def linear(script: Script) -> _Sum | None:
     """Give a script as a weighted sum of cells, if it is one."""
     if isinstance(script, Number):
         return {(): script.value}
@@ -233,7 +233,7 @@ def _linear(script: Script) -> _Sum | None:
         return None
     total: _Sum = {}
     for weight, operand in terms:
-        if (inner := _linear(operand)) is None:
+        if (inner := linear(operand)) is None:
             return None
         for cell, value in inner.items():
             total[cell] = total.get(cell, 0.0) + weight * value

@@ -1,22 +1,40 @@
 """Turns variants into gated copies of scenes and reactions, since If Then in a text crashes the editor."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from narrative_assets.storyworld.drafts.logic import Known, assuming, before, desirability, implied, joined, negation
+from narrative_assets.storyworld.drafts.logic import (
+    Known,
+    assuming,
+    before,
+    desirability,
+    implied,
+    is_condition,
+    joined,
+    negation,
+)
 from narrative_assets.storyworld.drafts.variants import Variant
 from narrative_assets.storyworld.model import Encounter, Option, Reaction, World
-from narrative_assets.storyworld.scripts import Event, Op, Operation, Script, Text
+from narrative_assets.storyworld.scripts import Event, Number, Op, Operation, Script, Text, operation
 
 # By the id of an encounter or a reaction: the variants of its text.
 Variants = Mapping[str, Sequence[Variant]]
 
 
-def expanded(world: World, scenes: Variants, outcomes: Variants) -> World:
-    """Give each variant its copy. In `world`, a reaction's `desirability` is still its condition."""
+# Only a desirability above -1 can win.
+_NEVER, _LEAST = Number(-1.0, False), Number(math.nextafter(-1.0, 0.0), False)
+
+
+def expanded(world: World, scenes: Variants, outcomes: Variants) -> tuple[World, set[str]]:
+    """Give each variant its copy, and name the options and reactions that some copy has.
+
+    In `world`, a reaction's `desirability` is still its condition, unless it was written with `highest`.
+    """
     expansion = _Expansion(scenes, outcomes)
-    return replace(world, encounters=tuple(copy for each in world.encounters for copy in expansion.encounters(each)))
+    encounters = tuple(copy for each in world.encounters for copy in expansion.encounters(each))
+    return replace(world, encounters=encounters), expansion.kept
 
 
 def _numbered(name: str, index: int) -> str:
@@ -34,9 +52,17 @@ def _possible(variants: Sequence[Variant], conditions: Iterator[Script], known: 
         known |= implied(condition, False)
 
 
+def _desirability(when: Script, *conditions: Script) -> Script:
+    if is_condition(when):
+        return desirability(when, *conditions)
+    applies = joined(Op.AND, conditions)
+    return when if applies is True else operation(Op.IF, applies, when, _NEVER)
+
+
 class _Expansion:
     def __init__(self, scenes: Variants, outcomes: Variants) -> None:
         self.scenes, self.outcomes = scenes, outcomes
+        self.kept: set[str] = set()
 
     def encounters(self, scene: Encounter) -> Iterator[Encounter]:
         variants = self.scenes[scene.id]
@@ -47,6 +73,7 @@ class _Expansion:
             options = [self._option(each, scene.id, name, variant.known) for each in scene.options]
             # A scene without options would be an ending, so if none can open they all stay.
             options = [each for each in options if each.visibility is not False] or options
+            self.kept.update(scene.id + each.id.removeprefix(name) for each in options)
             acceptability = joined(Op.AND, (gate, variant.condition, unseen))
             yield Encounter(
                 name, scene.title, Text(variant.text), acceptability, scene.desirability, scene.spools, tuple(options)
@@ -63,6 +90,10 @@ class _Expansion:
 
     def _option(self, option: Option, scene: str, copy: str, known: Known) -> Option:
         whens = [assuming(each.desirability, known) for each in option.reactions]
+        first = option.reactions[0]
+        if not is_condition(whens[0]) and len(self.outcomes[first.id]) * len(self._onward(first)) > 1:
+            # Where none can win the first reaction is taken, and that must be the right copy of it.
+            whens[0] = operation(Op.MAX, whens[0], _LEAST)
         reactions = tuple(
             replace(each, id=copy + each.id.removeprefix(scene))
             for outcome, when in zip(option.reactions, whens, strict=True)
@@ -72,9 +103,13 @@ class _Expansion:
         visibility = self._gate(assuming(option.visibility, known))
         return Option(copy + option.id.removeprefix(scene), option.text, visibility, True, reactions)
 
+    def _onward(self, outcome: Reaction) -> Sequence[Variant]:
+        return self.scenes[outcome.consequence] if outcome.consequence else [Variant("")]
+
     def _reactions(self, outcome: Reaction, when: Script, known: Known) -> Iterator[Reaction]:
         texts, count = self.outcomes[outcome.id], 0
-        onward = self.scenes[outcome.consequence] if outcome.consequence else [Variant("")]
+        onward = self._onward(outcome)
+        self.kept.add(outcome.id)
         # Outcomes are compared even where no `when` holds, so nothing may be assumed from this one's.
         for told, condition in _possible(texts, (each.condition for each in texts), known):
             arrivals = (before(outcome.effects, each.condition) for each in onward)
@@ -82,7 +117,7 @@ class _Expansion:
                 yield Reaction(
                     _numbered(outcome.id, count),
                     Text(texts[told].text),
-                    desirability(when, condition, arrival),
+                    _desirability(when, condition, arrival),
                     outcome.consequence and _numbered(outcome.consequence, index),
                     outcome.effects,
                 )

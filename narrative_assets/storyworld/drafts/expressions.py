@@ -5,39 +5,46 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from narrative_assets.storyworld.diagnostics import quoted
-from narrative_assets.storyworld.drafts.logic import TRUE, is_true, negation
+from narrative_assets.storyworld.drafts.logic import TRUE, Computed
 from narrative_assets.storyworld.drafts.schema import NAME
+from narrative_assets.storyworld.drafts.syntax import NUMBER, VALUE, ExpressionError, Parser, looks_like_a_formula
 from narrative_assets.storyworld.model import FACT, Effect, SetProperty, SetSpool
 from narrative_assets.storyworld.scripts import (
     BOUND,
+    FOREIGN,
     ZERO,
-    Event,
     Number,
     Op,
     Operation,
     Pointer,
     Script,
-    SpoolStatus,
     operation,
+    walk,
 )
 
-_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
-_VALUE = rf"{NAME}(?:\.{NAME}){{1,3}}"
-_TOKEN = re.compile(r"[<>]=?|[(),]|[^\s<>(),]+")
-_CHANGE = re.compile(rf"({_VALUE})\s*(\+=?|-=?|=)\s*({_NUMBER})")
-_LEARNING = re.compile(rf"({_VALUE})\s+towards?\s+truth(?:\s+({_NUMBER}))?")
+# A line of `setup`. With it, a nudge stays a nudge even where it could pass the bound.
+UNCLAMPED_NUDGES = "unclamped nudges"
+LIMITS = (Number(-BOUND), Number(BOUND))
+
+_CHANGE = re.compile(rf"({VALUE})\s*(\+=?|-=?|=)\s*({NUMBER})")
+_LEARNING = re.compile(rf"({VALUE})\s+towards?\s+truth(?:\s+({NUMBER}))?")
 _SWITCH = re.compile(rf"(open|close|set|clear)\s+({NAME})")
-_COMPARATORS = {">=": Op.GTE, "<=": Op.LTE, ">": Op.GT, "<": Op.LT}
-_DEEPEST = 20
-
-
-class ExpressionError(ValueError):
-    """A condition, effect, priority or text of a draft that cannot be parsed."""
+_ASSIGNMENT = re.compile(rf"({VALUE})\s*=(.+?)(\sunclamped)?", re.DOTALL)
+_ACTIVATION = re.compile(rf"active\s+({NAME})\s*=(.+)", re.DOTALL)
+_HIGHEST = re.compile(r"\s*highest\s*(\(.*\))\s*", re.DOTALL)
 
 
 def belief(axis: str, depth: int = 1) -> str:
     """The id of the property that holds a belief on this axis, or at depth 2 a belief about a belief."""
     return "p" * depth + axis
+
+
+def is_clamped(formula: Script) -> bool:
+    """Say whether an effect keeps this formula's result within the bound, as it does for a dialect's arithmetic."""
+    return any(
+        node.op in FOREIGN if isinstance(node, Operation) else isinstance(node, Number) and not node.bounded
+        for node in walk(formula)
+    )
 
 
 def facts_set_by(effects: Collection[str]) -> frozenset[str]:
@@ -52,6 +59,7 @@ class Scope:
 
     A wrong name or number goes into `faults` and parsing goes on, so that all are found. `choices` gives the option id
     for each name of a choice. `marks` collects the facts that stand in for `seen`, `active` and `chose`.
+    `has_formulas` becomes true once something is parsed that may need rewriting for the editor.
     """
 
     player: str
@@ -63,23 +71,31 @@ class Scope:
     choices: Mapping[str, str]
     faults: list[str] = field(default_factory=list)
     marks: set[str] = field(default_factory=set)
+    has_formulas: bool = False
 
     def gate(self, source: str) -> Script:
         """Parse a condition that is to stay true or false."""
-        return _Condition(self, source, numeric=False).whole()
+        return Parser(self, source).condition()
 
     def when(self, source: str) -> Script:
         """Parse a condition into comparisons alone, so that it can become a desirability."""
-        return _Condition(self, source, numeric=True).whole()
+        return Parser(self, source, numeric=True).condition()
+
+    def claim(self, source: str) -> Script:
+        """Parse an outcome's `when`: a condition, or the number of `highest(FORMULA)`."""
+        highest = _HIGHEST.fullmatch(source)
+        return Parser(self, highest[1]).formula() if highest else self.when(source)
 
     def priority(self, source: str) -> Script:
-        """Parse a number, a value, or a value with a minus before it."""
+        """Parse a number, a value, or a formula."""
         source = source.strip()
         if not source:
             return ZERO
-        if re.fullmatch(_NUMBER, source):
+        if re.fullmatch(NUMBER, source):
             return self.number(source)
-        if not re.fullmatch(rf"-?{_VALUE}", source):
+        if not re.fullmatch(rf"-?{VALUE}", source):
+            if looks_like_a_formula(source):
+                return Parser(self, source).formula()
             raise ExpressionError(f"{quoted(source)} is not a priority such as 0.5 or 'ana.Wary_Trusting'")
         return operation(Op.NEGATE, self.value(source[1:])) if source[0] == "-" else self.value(source)
 
@@ -98,6 +114,12 @@ class Scope:
             if switch[1] in ("set", "clear"):
                 return SetProperty(self.fact(switch[2]), TRUE if switch[1] == "set" else ZERO)
             return SetSpool(self.declared(switch[2], self.acts, "in `acts`"), switch[1] == "open")
+        if (assignment := _ASSIGNMENT.fullmatch(source)) and looks_like_a_formula(assignment[2]):
+            target, to = self.value(assignment[1]), Parser(self, assignment[2].strip()).formula()
+            return Computed(target, operation(Op.CLAMP, to, *LIMITS) if is_clamped(to) and not assignment[3] else to)
+        if activation := _ACTIVATION.fullmatch(source):
+            act = self.declared(activation[1], self.acts, "in `acts`")
+            return SetSpool(act, Parser(self, activation[2].strip()).inner_condition())
         raise ExpressionError(
             f"{quoted(source)} is not an effect such as 'ana.Wary_Trusting +0.2', 'set has_key' or 'open act2'"
         )
@@ -138,82 +160,3 @@ class Scope:
         truth = Pointer((about[0], belief(axis, len(about) - 1), *about[1:]))
         weight = Number(max(-BOUND, min(BOUND, round(2 * share - 1, 12))))
         return SetProperty(target, truth if share == 1 else operation(Op.BLEND, target, truth, weight))
-
-
-class _Condition:
-    """A recursive-descent parser. `not` binds most tightly, then `and`, then `or`."""
-
-    def __init__(self, scope: Scope, source: str, numeric: bool) -> None:
-        self.scope, self.source, self.numeric = scope, source, numeric
-        self.tokens: list[str] = _TOKEN.findall(source)[::-1]
-
-    def whole(self) -> Script:
-        condition = self._joined(Op.OR, 0) if self.tokens else True
-        if self.tokens:
-            raise self._error("'and' or 'or'")
-        return condition
-
-    def _joined(self, op: Op, depth: int) -> Script:
-        parts: list[Script] = []
-        while not parts or self._take(op.lower()):
-            parts.append(self._joined(Op.AND, depth) if op == Op.OR else self._term(depth))
-        return parts[0] if len(parts) == 1 else Operation(op, tuple(parts))
-
-    def _term(self, depth: int) -> Script:
-        scope = self.scope
-        if depth > _DEEPEST:
-            raise ExpressionError(f"{quoted(self.source)} is nested more than {_DEEPEST} deep")
-        if self._take("not"):
-            return negation(self._term(depth + 1))
-        if self._take("("):
-            inner = self._joined(Op.OR, depth + 1)
-            self._expect(r"\)", "')'")
-            return inner
-        if self._take("at", "least"):
-            return self._count()
-        if self._take("seen"):
-            scene = scope.declared(self._expect(NAME, "a scene"), scope.scenes, "in `scenes`")
-            return is_true(scope.mark(f"seen:{scene}")) if self.numeric else Event(scene)
-        if self._take("active"):
-            act = scope.declared(self._expect(NAME, "an act"), scope.acts, "in `acts`")
-            return is_true(scope.mark(f"active:{act}")) if self.numeric else SpoolStatus(act)
-        if self._take("chose"):
-            name = self._expect(rf"{NAME}(\.[0-9]+)?", "a choice")
-            scope.declared(name, scope.choices, "a choice's `id`, nor a scene and a choice's number, as in 'cellar.1'")
-            return is_true(scope.mark(f"chose:{scope.choices.get(name)}"))
-        first = self._expect(f"{_VALUE}|{NAME}", "a test such as 'ana.Wary_Trusting >= 0.3', 'seen cellar' or a fact")
-        if "." not in first:
-            return is_true(scope.fact(first))
-        left, op = scope.value(first), _COMPARATORS[self._expect("[<>]=?", "one of >=, <=, > and <")]
-        other = self._expect(f"{_NUMBER}|{_VALUE}", "a number or a value")
-        return operation(op, left, scope.number(other) if re.fullmatch(_NUMBER, other) else scope.value(other))
-
-    def _count(self) -> Script:
-        least = int(self._expect("[0-9]{1,4}", "a whole number"))
-        self._expect("of", "'of'")
-        self._expect(r"\(", "'('")
-        terms: list[Script] = []
-        while not terms or self._take(","):
-            is_negated, fact = self._take("not"), self.scope.fact(self._expect(NAME, "a fact"))
-            terms.append(operation(Op.NEGATE, fact) if is_negated else fact)
-        self._expect(r"\)", "',' or ')'")
-        # A negated fact counts 0 or -1 in place of 1 or 0, so the bar is lowered by one for each.
-        bar = (least - sum(isinstance(term, Operation) for term in terms) - 0.5) * TRUE.written / len(terms)
-        if least > len(terms):
-            self.scope.faults.append(f"at least {least} of {len(terms)} facts can never hold")
-        return operation(Op.GTE, terms[0] if len(terms) == 1 else Operation(Op.MEAN, tuple(terms)), Number(bar))
-
-    def _take(self, *words: str) -> bool:
-        if tuple(self.tokens[: -len(words) - 1 : -1]) != words:
-            return False
-        del self.tokens[-len(words) :]
-        return True
-
-    def _expect(self, pattern: str, what: str) -> str:
-        if not self.tokens or not re.fullmatch(pattern, self.tokens[-1]):
-            raise self._error(what)
-        return self.tokens.pop()
-
-    def _error(self, what: str) -> ExpressionError:
-        found = f"has {quoted(self.tokens[-1])}" if self.tokens else "ends"
-        return ExpressionError(f"{quoted(self.source)} {found} where it needs {what}")

@@ -6,17 +6,21 @@ Only nodes on which the editor and its exported page agree are used: no If Then,
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 
+from narrative_assets.storyworld.diagnostics import refusal
 from narrative_assets.storyworld.model import Effect, SetProperty
 from narrative_assets.storyworld.scripts import (
     COMPARISONS,
+    CONNECTIVES,
     ZERO,
-    Cell,
+    Event,
     Number,
     Op,
     Operation,
     Pointer,
     Script,
+    SpoolStatus,
     operation,
+    walk,
 )
 
 # A fact's value while it is true. It is 0 otherwise.
@@ -28,6 +32,20 @@ _OPPOSITES = {Op.GT: Op.LTE, Op.GTE: Op.LT, Op.LT: Op.GTE, Op.LTE: Op.GT}
 _COMPARE = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
 # A desirability cannot tell > from >=, so a strict comparison has to be won by this much.
 _STRICTLY = 1e-9
+# Each `x = x + x` doubles a weakest precondition.
+_MOST_NODES = 200
+_TESTS = frozenset({Op.NOT, Op.EQUALS, *CONNECTIVES, *COMPARISONS})
+
+
+class Computed(SetProperty, frozen=True):
+    """An effect that was written as a formula, which the compiler never takes for a nudge."""
+
+
+def is_condition(script: Script) -> bool:
+    """Say whether a script gives true or false."""
+    if isinstance(script, Operation):
+        return script.op in _TESTS or (script.op is Op.IF and is_condition(script.operands[-1]))
+    return isinstance(script, bool | Event | SpoolStatus)
 
 
 def is_true(fact: Pointer) -> Script:
@@ -64,6 +82,8 @@ def assuming(condition: Script, known: Known) -> Script:
         if isinstance(left, Number) and isinstance(right, Number):
             return bool(_COMPARE[condition.op](left.value, right.value))
         return condition
+    if condition.op is not Op.NOT and condition.op not in CONNECTIVES:
+        return condition
     parts = [assuming(part, known) for part in condition.operands]
     return negation(parts[0]) if condition.op == Op.NOT else joined(condition.op, parts)
 
@@ -83,14 +103,21 @@ def before(effects: Sequence[Effect], condition: Script) -> Script:
     """Give what must hold before the effects for the condition to hold after them: its weakest precondition."""
     for effect in reversed(effects):
         if isinstance(effect, SetProperty):
-            condition = _substituted(condition, effect.target.cell, effect.to)
+            condition = substituted(condition, Pointer(effect.target.cell), effect.to)
+        else:
+            condition = substituted(condition, SpoolStatus(effect.spool), effect.to)
+        if isinstance(effect, Computed) and sum(1 for _ in walk(condition)) > _MOST_NODES:
+            raise refusal("too-large", "a scene's variants depend on too long a chain of formulas in one outcome")
     return condition
 
 
-def _substituted(script: Script, cell: Cell, value: Script) -> Script:
+def substituted(script: Script, old: Script, new: Script) -> Script:
+    """Replace a part of a script wherever it stands."""
+    if script == old:
+        return new
     if isinstance(script, Operation):
-        return Operation(script.op, tuple(_substituted(part, cell, value) for part in script.operands))
-    return value if isinstance(script, Pointer) and script.cell == cell else script
+        return Operation(script.op, tuple(substituted(part, old, new) for part in script.operands))
+    return script
 
 
 def desirability(*conditions: Script) -> Script:
@@ -141,6 +168,8 @@ def _margin(condition: Script, wanted: bool) -> Script:
         return Operation(Op.MIN if weakest else Op.MAX, tuple(_margin(part, wanted) for part in condition.operands))
     op, (left, right) = condition.op if wanted else _OPPOSITES[condition.op], condition.operands
     greater, lesser = (left, right) if op in (Op.GT, Op.GTE) else (right, left)
-    negated = Number(0.0 - lesser.written) if isinstance(lesser, Number) else operation(Op.NEGATE, lesser)
+    negated = (
+        Number(0.0 - lesser.written, lesser.bounded) if isinstance(lesser, Number) else operation(Op.NEGATE, lesser)
+    )
     handicap = (Number(-_STRICTLY),) if op in (Op.GT, Op.LT) else ()
     return operation(Op.MEAN, greater, negated, *handicap)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from types import MappingProxyType
 from typing import NamedTuple
 
-from narrative_assets.storyworld.drafts.expressions import ExpressionError
 from narrative_assets.storyworld.drafts.logic import Known, assuming, implied, joined
+from narrative_assets.storyworld.drafts.syntax import ExpressionError
 from narrative_assets.storyworld.scripts import Op, Script
 
 MOST_VARIANTS = 16
@@ -31,6 +31,17 @@ def has_variants(text: str) -> bool:
 def escaped(text: str) -> str:
     """Double the braces before whatever looks like a tag, so that it stays text in a passage that has variants."""
     return _TAG.sub(r"\1\1\2}", text)
+
+
+def unescaped(text: str) -> str | None:
+    """Give the plain text that `escaped` made this from, or None if it has a tag."""
+    pieces = list(_pieces(text)) if has_variants(text) else [(text, "", "")]
+    return None if any(word for _, word, _ in pieces) else "".join(plain for plain, _, _ in pieces)
+
+
+def tidied(text: str) -> str:
+    """Close up the spaces that a block leaves behind."""
+    return re.sub(r" {2,}", " ", text).strip()
 
 
 def with_conditions(text: str, change: Callable[[str], str]) -> str:
@@ -69,10 +80,10 @@ def variants_of(text: str, condition: Callable[[str], Script]) -> list[Variant]:
                 blocks.append((earlier, branches, condition(source) if word == "elif" else None))
     if blocks:
         raise ExpressionError("an {if …} has no {end}")
-    tidied = [each._replace(text=re.sub(r" {2,}", " ", each.text).strip()) for each in current]
-    if not all(each.text for each in tidied):
+    current = [each._replace(text=tidied(each.text)) for each in current]
+    if not all(each.text for each in current):
         raise ExpressionError("the text is empty unless a condition holds; add an {else}")
-    return tidied
+    return current
 
 
 def _pieces(text: str) -> Iterator[tuple[str, str, str]]:
