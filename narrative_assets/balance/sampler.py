@@ -17,11 +17,11 @@ class _Sample(NamedTuple):
     seed: np.uint64
     routes: vm.Ints  # by play and turn: the option to take if it is open
     last_scenes: vm.Ints  # by encounter: whether one of its reactions links to an ending
-    ending_spools: vm.Ints  # slots
+    endings: vm.Ints  # the machine's candidates that are endings
 
 
 class _Checkpoints(NamedTuple):
-    """Each play as it stood before an ending's own condition was first asked. Most trials move only those."""
+    """Each play as it stood before an ending's own condition first mattered. Most trials move only those."""
 
     places: vm.Ints
     states: vm.Floats
@@ -43,11 +43,18 @@ def _copy(state: vm.Floats, rows: vm.Floats, row: int) -> None:
 
 
 @vm.inlined
-def _may_end(t: vm.Table, s: _Sample) -> bool:
-    active = False
-    for slot in s.ending_spools:
-        active |= t.state[slot] != 0
-    return active
+def _could_end(m: vm.Machine, t: vm.Table, s: _Sample, selected: int) -> bool:
+    """Whether an ending, with its gate open, could have won the selection that has just been made."""
+    if selected == vm.NONE:
+        return True
+    t.state[m.encounters[selected, vm.SLOT]] = 0.0
+    to_beat, could = vm.evaluate(m, t, m.encounters[selected, vm.DESIRE]), False
+    for row in range(len(s.endings)):
+        if t.state[s.endings[row, 0]] != 0:
+            desirability = vm.evaluate(m, t, m.encounters[s.endings[row, 1], vm.DESIRE])
+            could |= desirability >= to_beat
+    t.state[m.encounters[selected, vm.SLOT]] = 1.0
+    return could
 
 
 @vm.kernel
@@ -66,7 +73,7 @@ def _play(
                 t.state[slot] = c.states[play, slot]
         else:
             start, encounter = 0, vm.begin(m, t, play)
-            if saving and m.start == vm.NONE and _may_end(t, s):
+            if saving and m.start == vm.NONE and _could_end(m, t, s, encounter):
                 saving, c.places[play, _TURN] = False, _FROM_THE_START
         if encounter == vm.NONE:
             stops[play - first] = vm.EXHAUSTED
@@ -96,10 +103,10 @@ def _play(
             if len(log):
                 log[turn, 1] = reaction
                 _copy(t.state, states, 2 * turn + 1)
-            if m.reactions[reaction, vm.NEXT] == vm.NONE:
-                saving = saving and not _may_end(t, s)
-                work += len(m.candidates)
             arrival = vm.show(m, t, m.reactions[reaction, vm.NEXT], play)
+            if m.reactions[reaction, vm.NEXT] == vm.NONE:
+                saving = saving and not _could_end(m, t, s, arrival)
+                work += len(m.candidates)
             if arrival == vm.NONE:
                 kind = vm.EXHAUSTED
                 break
@@ -118,12 +125,12 @@ class Sampler:
         links = m.reactions[:, vm.NEXT]
         last_scenes = np.zeros(len(m.encounters), np.int32)
         last_scenes[program.encounter_of[program.option_of[(links != vm.NONE) & is_ending[links]]]] = 1
-        spools = np.unique(m.candidates[is_ending[m.candidates[:, 1]], 0])
-        self._sample = _Sample(np.uint64(seed % 2**64), np.empty((0, m.turn_limit), np.int32), last_scenes, spools)
+        endings = m.candidates[is_ending[m.candidates[:, 1]]]
+        self._sample = _Sample(np.uint64(seed % 2**64), np.empty((0, m.turn_limit), np.int32), last_scenes, endings)
         early = last_scenes[program.encounter_of] == 0
-        scripts = (m.encounters[~is_ending], m.options[early], m.reactions[early[program.option_of]])
-        gates = [start for rows in scripts for start in rows[:, vm.GATE].tolist()]
-        self._early = template.read_by(gates + [n for rows in scripts[::2] for n in rows[:, vm.DESIRE].tolist()])
+        gates = (m.encounters[~is_ending, vm.GATE], m.options[early, vm.GATE])
+        desires = (m.encounters[:, vm.DESIRE], m.reactions[early[program.option_of], vm.DESIRE])
+        self._early = template.read_by(np.concatenate((*gates, *desires)).tolist())
         self._checkpoints: dict[bytes, _Checkpoints] = {}
         self._routes: dict[tuple[int, ...], None] = {}
         self._table = program.table()

@@ -72,30 +72,41 @@ class Search:
         return best
 
     def pull_back(self, trial: Trial) -> Trial:
-        """Move each threshold toward the author's number until neither that number nor one step more will do."""
+        """Move each threshold toward the author's number until neither that number nor one step more will do.
+
+        A step is a hundredth, or a thousandth for a number that could not be rounded to hundredths.
+        """
         origin, failed = self.template.origin, set()
 
-        def improved(values: vm.Floats) -> bool:
+        def improved(number: int, value: float) -> bool:
             nonlocal trial
-            found = None if values.tobytes() in failed else self.meter.race(values, trial, 0.0)
+            values = _with(trial.values, {number: value})
+            # A result that is out of range anyway is not worth any work past the budget.
+            if values.tobytes() in failed or (trial.miss and self._is_spent() and value != origin[number]):
+                return False
+            found = self.meter.race(values, trial, 0.0)
             if found is None:
                 failed.add(values.tobytes())
             trial = found or trial
             return found is not None
 
+        for n, value in self.template.moves(trial.values).items():
+            if round(value, 2) != value and not improved(n, math.floor(100 * value) / 100):
+                improved(n, math.ceil(100 * value) / 100)
         while True:
             before = trial
             moved = sorted(self.template.moves(trial.values), key=lambda n: -abs(trial.values[n] - origin[n]))
             for n in moved:
-                improved(_with(trial.values, {n: origin[n]}))
+                improved(n, origin[n])
             for n in moved:
-                decimals = max(self.proposer.decimals, 2 if round(trial.values[n], 2) == trial.values[n] else 3)
                 steps = 1
-                while steps and trial.values[n] != origin[n]:
-                    gap = origin[n] - trial.values[n]
-                    nearer = round(trial.values[n] + math.copysign(steps * 10.0**-decimals, gap), decimals)
-                    nearer = nearer if (origin[n] - nearer) * gap > 0 else origin[n]
-                    steps = steps * 2 if improved(_with(trial.values, {n: nearer})) else steps // 4 or int(steps > 1)
+                while steps and (value := float(trial.values[n])) != origin[n]:
+                    decimals, gap = 2 if round(value, 2) == value else 3, origin[n] - value
+                    nearer = round(value + math.copysign(steps * 10.0**-decimals, gap), decimals)
+                    if improved(n, nearer if (origin[n] - nearer) * gap > 0 else origin[n]):
+                        steps *= 2
+                    else:
+                        steps = steps // 4 or int(steps > 1)
             if trial is before:
                 return trial
 
