@@ -40,7 +40,7 @@ class Conditions:
 
     @cached_property
     def _decompiler(self) -> Decompiler:
-        return Decompiler(self._world)
+        return Decompiler(self._world, every_axis=True)
 
     @cached_property
     def _links(self) -> list[tuple[str | None, int, int, int]]:

@@ -48,7 +48,11 @@ def is_compiled(world: World) -> bool:
 def folded(world: World) -> World:
     """Make the outline of a compiled world that has a named start. Raises Inexpressible if it does not fold."""
     folding = _Folding(world)
-    return replace(world, encounters=tuple(map(folding.scene, folding.scenes)), start=scene_of(world.start or ""))
+    outline = replace(world, encounters=tuple(map(folding.scene, folding.scenes)), start=scene_of(world.start or ""))
+    for node in (node for script in set(scripts_of(outline)) for node in walk(script) if isinstance(node, Event)):
+        if node.option or node.reaction or node.encounter not in folding.scenes:
+            raise Inexpressible("a script asks about one copy")
+    return outline
 
 
 class _Folding:
@@ -70,15 +74,6 @@ class _Folding:
         for name, copies in self.scenes.items():
             self._read_selection(name, copies)
         self._solve_links()
-        gates = [*self._gates.values(), *(self._unexpanded(gate_of(option)) for option in world.options())]
-        others = (
-            set(scripts_of(world))
-            - {e.acceptability for e in world.encounters}
-            - {o.visibility for o in world.options()}
-        )
-        for node in (node for script in (*gates, *others) for node in walk(script) if isinstance(node, Event)):
-            if node.option or node.reaction or (node.encounter or "") not in self.scenes:
-                raise Inexpressible("a script asks about one copy")
 
     def scene(self, name: str) -> Encounter:
         copies = self.scenes[name]
@@ -98,9 +93,9 @@ class _Folding:
         if not isinstance(gate, Operation):
             return gate
         first = gate.operands[0]
-        if gate.op is Op.OR and isinstance(first, Event):
-            if gate.operands == tuple(Event(each.id) for each in self.scenes.get(first.encounter or "", ())):
-                return first
+        copies = self.scenes.get(first.encounter or "", ()) if isinstance(first, Event) else ()
+        if gate.op is Op.OR and gate.operands == tuple(Event(each.id) for each in copies):
+            return first
         return Operation(gate.op, tuple(map(self._unexpanded, gate.operands)))
 
     def _read_selection(self, name: str, copies: list[Encounter]) -> None:
@@ -131,8 +126,9 @@ class _Folding:
                     self._settle(name, conditions_for(cases, guesses), cases)
                 except Inexpressible:
                     continue  # It is tried again once more of the scenes that lead to it are known.
-            if waiting == (waiting := [name for name in waiting if name not in self._conditions]):
+            if self._conditions.keys().isdisjoint(waiting):
                 raise Inexpressible("nothing tells a scene's variants apart")
+            waiting = [name for name in waiting if name not in self._conditions]
 
     def _settle(self, name: str, conditions: list[Script], arrivals: Sequence[tuple[Case, int]] = ()) -> None:
         self._conditions[name] = conditions

@@ -1,4 +1,4 @@
-"""Reports what a draft renames or has no place for. None of it changes how the story plays."""
+"""Reports what a draft renames or has no place for. None of it changes where a choice leads."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,7 @@ _BOOKKEEPING = frozenset(
     {"IFID", "sweepweave_version", "unique_id_seeds", "creation_index", "creation_time", "modified_time", "plot"}
     | {"graph_position_x", "graph_position_y", "earliest_turn", "latest_turn", "word_count", "debug_mode"}
     | {"property_type", "attribution_target", "affected_characters", "css_theme", "font_size", "display_mode"}
+    | {"encounters", "graph_offset_x", "graph_offset_y"}
 )
 _DEFAULTS = (("language", "en"), ("rating", "general"))
 _MOST_LISTED = 8
@@ -34,6 +35,14 @@ def report_losses(world: World, names: Names, findings: Findings) -> None:
     report(("authored_properties",), "these properties are renamed to fit a draft's values", properties)
     for key, kind in (("spools", world.spools), ("authored_properties", world.properties)):
         report((key,), "a draft keeps their ids and not their names", (quoted(e.name) for e in kind if e.name != e.id))
+    named = {cell[1] for cell in names.cells}
+    unused = (quoted(each.id) for each in world.properties if each.depth and each.id not in named)
+    report(("authored_properties",), "nothing uses these beliefs, so they are left out", unused)
+    for e, encounter in enumerate(world.encounters):
+        for o, option in enumerate(encounter.options):
+            if option.performability is not True:
+                message = "a choice has one gate, so the editor will hide it where it showed it greyed out"
+                findings.add("conversion-changes", ("encounters", e, "options", o, "performability_script"), message)
     nodes = (node for script in set(scripts_of(world)) for node in walk(script))
     clamped = sorted({node.written for node in nodes if isinstance(node, Number) and node.value != node.written})
     report(ROOT, f"these constants are written as the ±{BOUND} that they play as", (f"{each:g}" for each in clamped))

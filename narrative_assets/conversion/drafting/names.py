@@ -81,7 +81,7 @@ class Names:
         numeric.update(cell for cell in cells if world.initial[cell] not in (0, TRUE.value))
         facts = [c for c in cells if len(c) == 2 and c[0] == player and is_fact(c[1]) and c not in numeric]
         spelled = _named((cell[1].removeprefix(FACT) for cell in facts), _KEYWORDS)
-        self.facts = {cell: spelled[cell[1].removeprefix(FACT)] for cell in facts}
+        self.facts: dict[Cell, str] = {cell: spelled[cell[1].removeprefix(FACT)] for cell in facts}
         # A draft cannot ask whether an outcome was taken, so such an outcome sets a fact.
         asked = sorted({node.reaction for node in nodes if isinstance(node, Event) and node.reaction})
         self.outcomes = _named(asked, [*_KEYWORDS, *spelled.values()])
@@ -98,7 +98,9 @@ class Names:
         axes: dict[tuple[str, int], str] = {}
         taken: set[str] = set()
         for name, depth in sorted(kinds, key=lambda kind: belief(_axis(*kind), kind[1]) != kind[0]):
-            axis = _axis(name, depth)
+            # A belief's property may have been used at another depth than its own.
+            is_belief = depth and name.startswith("p") and (name[1:], 0) in declared
+            axis = as_name(name[1:]) if is_belief else _axis(name, depth)
             while belief(axis, depth) in taken or (axis in taken and axis not in axes.values()):
                 axis += "_"
             axes[name, depth] = axis

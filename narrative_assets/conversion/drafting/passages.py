@@ -27,15 +27,19 @@ def variants_in(script: Script) -> list[Variant]:
     if isinstance(script, Text):
         return [Variant(script.value)]
     assert isinstance(script, Operation)
-    variants = [Variant("")] if script.op is Op.CONCATENATE else []
-    branches = zip((*script.operands[:-1:2], True), (*script.operands[1::2], script.operands[-1]), strict=True)
-    for test, part in ((True, each) for each in script.operands) if script.op is Op.CONCATENATE else branches:
-        if script.op is Op.CONCATENATE:
-            variants = [_followed(first, second) for first in variants for second in variants_in(part)]
-        else:
-            variants += [_followed(Variant("", test), each) for each in variants_in(part)]
-        if len(variants) > MOST_VARIANTS:
-            raise Inexpressible(f"it has more than {MOST_VARIANTS} variants")
+    if script.op is Op.IF:
+        *pairs, otherwise = script.operands
+        branches = [*zip(pairs[::2], pairs[1::2], strict=True), (True, otherwise)]
+        return _limited([_followed(Variant("", test), each) for test, part in branches for each in variants_in(part)])
+    variants = [Variant("")]
+    for part in script.operands:
+        variants = _limited([_followed(first, second) for first in variants for second in variants_in(part)])
+    return variants
+
+
+def _limited(variants: list[Variant]) -> list[Variant]:
+    if len(variants) > MOST_VARIANTS:
+        raise Inexpressible(f"it has more than {MOST_VARIANTS} variants")
     return variants
 
 

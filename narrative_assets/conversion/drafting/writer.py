@@ -11,7 +11,7 @@ from narrative_assets.storyworld.drafts.logic import is_condition, joined
 from narrative_assets.storyworld.drafts.schema import Choice, Draft, Member, Outcome, Scene
 from narrative_assets.storyworld.drafts.variants import escaped, has_variants, tidied
 from narrative_assets.storyworld.model import Encounter, Option, Reaction, SetSpool, World
-from narrative_assets.storyworld.scripts import BOUND, ZERO, Op, Script, SpoolStatus
+from narrative_assets.storyworld.scripts import BOUND, ZERO, Op, Operation, Script, SpoolStatus, walk
 
 
 class DraftWriter:
@@ -25,7 +25,7 @@ class DraftWriter:
         # By name, and in the order that breaks ties: whether each act starts open.
         self._acts = {names.acts[spool.id]: spool.starts_active for spool in outline.spools}
         self._added_acts: dict[tuple[str, ...], str] = {}
-        self._is_bounded = True
+        self._is_bounded, self._initial = True, initial_state(outline)
 
     def draft(self, is_bounded: bool) -> Draft:
         """Write the draft. Unless `is_bounded`, it tells the compiler to leave every nudge a nudge."""
@@ -155,10 +155,8 @@ class DraftWriter:
 
     def _fixed(self, script: Script, at: Location, why: str) -> str:
         """Give the text that a script has at the start of play."""
-        text = (
-            str(evaluate(script, initial_state(self._world))) if hasattr(script, "op") else variants_in(script)[0].text
-        )
-        if hasattr(script, "op"):
+        text = str(evaluate(script, self._initial))
+        if any(isinstance(node, Operation) and node.op is Op.IF for node in walk(script)):
             self._report(at, f"{why}, so it is always {quoted(text)}")
         return text
 

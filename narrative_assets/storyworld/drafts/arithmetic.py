@@ -14,7 +14,7 @@ def in_editor_operators(world: World) -> World:
     name = RESERVED
     while any(each.id == name for each in world.properties):
         name += "_"
-    lowering = Lowering((world.characters[0].id, name), lambda cell: cell, lambda event: event)
+    lowering = Lowering((world.characters[0].id, name), lambda cell: cell)
 
     def effect(old: Effect) -> Effect:
         to = lowering.lower(old.to)

@@ -50,10 +50,15 @@ _ALWAYS, _NEVER = _Phrase("true"), _Phrase("false")
 
 
 class Decompiler:
-    """Writes the conditions of one world. A condition that always holds is None."""
+    """Writes the conditions of one world. A condition that always holds is None.
 
-    def __init__(self, world: World) -> None:
+    A belief is written with its axis if the world has that trait. With `every_axis` it always is, as in its draft.
+    """
+
+    def __init__(self, world: World, *, every_axis: bool = False) -> None:
         self._axes = {each.id for each in world.properties if each.depth == 0}
+        if every_axis:
+            self._axes.update(cell[1].removeprefix("p" * len(cell[2:])) for cell in world.initial)
         self._variants = Counter(scene_of(encounter.id) for encounter in world.encounters)
         self._choices = {o.id: (e.id, n + 1) for e in world.encounters for n, o in enumerate(e.options)}
         self._written: dict[Script, _Phrase] = {}
