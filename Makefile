@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PINS := pyproject.toml constraints.txt
+INKJS := 2.4.0
 
 export DAGSTER_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
@@ -18,8 +19,8 @@ run: .venv/.core .venv/.kernels
 test: .venv/.dev .venv/.kernels
 	$(BIN)/pytest -q -n 2 -m "not real"
 
-## The tests with real models, a real browser and real servers. They need chromium and llama-server: see docs/development.md.
-test-real: .venv/.real .venv/.kernels
+## The tests with real models, a real browser and real servers. They need chromium, llama-server and npm: see docs/development.md.
+test-real: .venv/.real .venv/.kernels .venv/.inkjs-$(INKJS)
 	$(BIN)/pytest -q -n 2 --dist loadgroup -m real
 
 ## Postgres, Redis, two Celery workers and the Dagster UI, on loopback. The first two must be installed.
@@ -52,6 +53,11 @@ $(BIN)/pip:
 	$(PIP) --editable '.[dev,dev-real]'
 	$(PIP) --no-deps xgrammar
 	@touch $@ .venv/.dev .venv/.cluster .venv/.core
+
+# The ink export is tested in this compiler and runtime.
+.venv/.inkjs-$(INKJS): | $(BIN)/pip
+	npm install --prefix .venv/inkjs --silent --no-save --no-package-lock --no-audit --no-fund --no-update-notifier --ignore-scripts inkjs@$(INKJS)
+	@touch $@
 
 # numba's cache does not notice that the kernels inline vm.py.
 .venv/.kernels: narrative_assets/engine/vm.py | $(BIN)/pip

@@ -47,9 +47,9 @@ FUNCTIONS = {
     ~ best_score = MAX(_score, -1)
 }""",
     "consider": """\
-// Leaves in best_scene the first with the highest score, of those that are acceptable and have not been seen.
-=== function consider(-> _scene, _score, _acceptable) ===
-{ _acceptable and _score > best_score and not READ_COUNT(_scene):
+// Leaves in best_scene the first with the highest score, if that is above -1.
+=== function consider(-> _scene, _score) ===
+{ _score > best_score:
     ~ best_scene = _scene
     ~ best_score = _score
 }""",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from narrative_assets.storyworld.scripts import Op, Operation, Script, Text
+from narrative_assets.storyworld.scripts import Op, Operation, Script, Text, walk
 
 _NEWLINE = re.compile(r"\r\n?")
 # Comments are removed before escapes are read, so in a pair it is the second character that is escaped.
@@ -48,9 +48,12 @@ def comment(text: str) -> list[str]:
     return [f"// {line}".rstrip() for line in text.strip().splitlines()]
 
 
-def loses_spacing(text: str) -> bool:
+def loses_spacing(script: Script) -> bool:
     """Say whether a passage has indents, tabs or runs of spaces, which ink prints as one space or none."""
-    return _UNEVEN_SPACE.search(text) is not None
+    if isinstance(script, Text):
+        return _UNEVEN_SPACE.search(script.value) is not None
+    # A part of a text may well begin with a space, which follows the part before it.
+    return any(_UNEVEN_SPACE.search(node.value.lstrip(" ")) for node in walk(script) if isinstance(node, Text))
 
 
 def changes_in_a_tag(text: str) -> bool:
@@ -87,7 +90,7 @@ def _inline(script: Script, condition: Condition) -> str:
 def _alternatives(operands: tuple[Script, ...], condition: Condition) -> str:
     test, then, *rest = operands
     otherwise = _inline(Operation(Op.IF, tuple(rest)), condition)
-    return f"{{{condition(test)}:{_inline(then, condition)}{'|' if otherwise else ''}{otherwise}}}"
+    return f"{{{condition(test)}:{_inline(then, condition) or _NOTHING}{'|' if otherwise else ''}{otherwise}}}"
 
 
 def _escaped(text: str) -> str:

@@ -1,6 +1,6 @@
 """Writes a world as an ink story: a knot for each encounter, and a sticky choice for each option."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import takewhile
 
@@ -12,6 +12,7 @@ from narrative_assets.conversion.ink.conditions import first_match_tests
 from narrative_assets.conversion.ink.expressions import Expressions, literal
 from narrative_assets.conversion.ink.functions import definitions
 from narrative_assets.conversion.ink.names import Names
+from narrative_assets.conversion.ink.selection import selection
 from narrative_assets.engine.program import gate_of
 from narrative_assets.engine.reference import ReferenceGame
 from narrative_assets.errors import NarrativeError
@@ -55,7 +56,7 @@ class Writer:
             raise NarrativeError("No encounter can be selected at the start. Put one in a spool that starts active.")
         # The knots come first, since writing them shows which variables and functions there are to declare.
         knots = [self._knot(encounter, ("encounters", n)) for n, encounter in enumerate(self.world.encounters)]
-        knots += [self._selection(), _EXHAUSTED] if self.selects else []
+        knots += [selection(self.world, self.code), _EXHAUSTED] if self.selects else []
         knots += [_STUCK] if self.can_stick else []
         blocks = [self._heading(), *self._variables(), [f"-> {self.names.knots[first.id]}"], *knots]
         return "\n\n".join([*("\n".join(block) for block in blocks if block), *definitions(self.code.called)]) + "\n"
@@ -92,10 +93,10 @@ class Writer:
             late += [] if plain else [f"~ {names.cells[cell]} = {self.code.number(value)}"]
         active = {spool.id for spool in world.spools if spool.starts_active}
         spools = [f"VAR {name} = {self.code.write(spool in active)}" for spool, name in names.spools.items()]
-        weighs = "weigh" in self.code.called
-        working = ["VAR best_scene = -> exhausted"] if self.selects else []
+        weighs, considers = "weigh" in self.code.called, "consider" in self.code.called
+        working = ["VAR best_scene = -> exhausted"] if considers else []
         working += ["VAR best_reaction = 1"] if weighs else []
-        working += ["VAR best_score = -1"] if weighs or self.selects else []
+        working += ["VAR best_score = -1"] if weighs or considers else []
         groups = {
             "Values, named by who holds them, the property, and whom they are about.": values + late,
             "Facts of the story.": facts,
@@ -183,26 +184,8 @@ class Writer:
         value = effect.to != ZERO if cell in self.code.facts else effect.to
         return f"~ {self.names.cell(cell)} = {self.code.write(value)}"
 
-    def _selection(self) -> list[str]:
-        lines = [
-            "// Goes to the most desirable scene of the active spools. Each line has a scene, its score and its gate.",
-            "=== select ===",
-            "~ best_scene = -> exhausted",
-            "~ best_score = -1",
-        ]
-        for spool in self.world.spools:
-            if candidates := _indented(self._candidates(spool.id)):
-                lines += [f"{{ {self.names.spool(spool.id)}:", *candidates, "}"]
-        return [*lines, "-> best_scene"]
-
-    def _candidates(self, spool: str) -> Iterator[str]:
-        for each in self.world.encounters:
-            if spool in each.spools and each.acceptability is not False:
-                scripts = map(self.code.write, (each.desirability, each.acceptability))
-                yield f"~ {self.code.call('consider', f'-> {self.names.knots[each.id]}', *scripts)}"
-
     def _passage(self, script: Script, at: Location) -> list[str]:
-        if isinstance(script, Text) and text.loses_spacing(script.value):
+        if text.loses_spacing(script):
             self.findings.add("conversion-changes", at, "ink drops indents, and prints a run of spaces or a tab as one")
         return text.passage(script, self.code.write)
 
