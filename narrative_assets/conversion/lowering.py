@@ -14,7 +14,6 @@ from narrative_assets.storyworld.scripts import (
     PADDED,
     ZERO,
     Cell,
-    Event,
     Number,
     Op,
     Operation,
@@ -31,10 +30,9 @@ _HOMOGENEOUS = PADDED | {Op.ABS, Op.NEGATE}
 class Lowering:
     """Rewrites scripts for the editor. Large constants are multiples of `reserved`, a cell fixed at RESERVED_VALUE."""
 
-    def __init__(self, reserved: Cell, cell: Callable[[Cell], Cell], event: Callable[[Event], Event]) -> None:
+    def __init__(self, reserved: Cell, cell: Callable[[Cell], Cell]) -> None:
         self._reserved = reserved
         self._cell = cell
-        self._event = event
         self.uses_reserved = False
         self.inexact_products = 0
 
@@ -44,8 +42,6 @@ class Lowering:
             return Pointer(self._cell(script.cell), script.coefficient)
         if isinstance(script, Number):
             return script if script.bounded else self.constant(script.written)
-        if isinstance(script, Event):
-            return self._event(script)
         if not isinstance(script, Operation):
             return script
         first, *rest = operands = [self.lower(operand) for operand in script.operands]

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from narrative_assets.engine import vm
 from narrative_assets.engine.survey import Survey
-from narrative_assets.storyworld.diagnostics import Findings, Location, quoted
+from narrative_assets.quality.editor import lost_with_addition, unanswered_options
+from narrative_assets.storyworld.diagnostics import ROOT, Findings, Location, quoted
 from narrative_assets.storyworld.model import FACT, Encounter, Option, Reaction, SetProperty, SetSpool
 from narrative_assets.storyworld.scripts import Cell, Operation, Pointer, cell_key, walk
 
@@ -98,7 +99,7 @@ class Places:
 
 def lint(survey: Survey, places: Places, findings: Findings) -> None:
     """Warn of plays that stop badly, and of what is never reached, opened or read."""
-    for check in (_stops, _encounters, _options, _spools, _effects):
+    for check in (_stops, _editor, _encounters, _options, _spools, _effects):
         check(survey, places, findings)
 
 
@@ -111,6 +112,20 @@ def _stops(survey: Survey, places: Places, findings: Findings) -> None:
         code, fate = _STOPS[kind]
         at = places.encounter(survey.program.encounter_number[name])
         findings.add(code, at, f"{100 * share:.3g}% of plays {fate.format(quoted(name))}")
+
+
+def _editor(survey: Survey, places: Places, findings: Findings) -> None:
+    if places.is_draft:
+        return
+    for number in unanswered_options(survey):
+        message = "in some plays no reaction is above -1: the editor then fails, and its page takes the first"
+        findings.add("editor-fails", places.option(number), message)
+    if (share := lost_with_addition(survey)) is not None:
+        message = (
+            f"{survey.share('exhausted', 'stuck'):.0%} of plays run out or get stuck, but {share:.0%} would if Nudge "
+            "were plain addition, as some rehearsal scripts read it. The editor's Nudge(x, d) is x * (1 - |d|) + d"
+        )
+        findings.add("nudge-as-addition", ROOT, message)
 
 
 def _unshown(survey: Survey, places: Places) -> Iterator[list[int]]:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from narrative_assets.storyworld.diagnostics import StoryworldError, refusal
+from narrative_assets.storyworld.page import PAGE_DATA, PAGE_WITHOUT_DATA, from_page
 from narrative_assets.storyworld.text_files import check_size, decode_text, unless_binary
 
 MAX_DEPTH = 200
@@ -71,8 +72,22 @@ def _documents(source: str | bytes) -> list[Any]:
         document = _strict(data)
     except (msgspec.MsgspecError, UnicodeDecodeError):
         text = data.decode().removeprefix("\ufeff") if isinstance(source, str) else decode_text(data)
-        return _search(unless_binary(text))
+        return _in_page(unless_binary(text)) or _search(text)
     return _worlds_in(document) or [document]
+
+
+def _in_page(text: str) -> list[Any]:
+    """The world of an exported page. The interpreter around it is full of braces, so it is not searched for."""
+    if "storyworld_data" not in text:
+        return []
+    if start := PAGE_DATA.search(text):
+        found = next(_fragments(text, start.end()))[1]
+        if isinstance(found, StoryworldError):
+            raise found
+        return [from_page(found)] if _is_world(found) else []
+    if PAGE_WITHOUT_DATA.search(text):
+        raise refusal("exported-page", "this is the editor's web page, but its story is in storyworld_data.js")
+    return []
 
 
 def _strict(data: bytes) -> Any:
@@ -106,7 +121,7 @@ def _worlds_in(document: Any) -> list[Any]:
 
 def _search(text: str) -> list[Any]:
     """Find the JSON among fences, thoughts and chatter by parsing, so that backticks in prose do no harm."""
-    fragments = list(_fragments(text))
+    fragments = list(_fragments(text, _after_thought(text)))
     stories = [n for n, (_, found) in enumerate(fragments) if any(map(_has_choices, _worlds_in(found)))]
     faults = [(n, size, found) for n, (size, found) in enumerate(fragments) if isinstance(found, StoryworldError)]
     if stories:
@@ -123,9 +138,9 @@ def _search(text: str) -> list[Any]:
     return [max(fragments, key=lambda fragment: fragment[0])[1]]
 
 
-def _fragments(text: str) -> Iterator[tuple[int, Any]]:
+def _fragments(text: str, position: int) -> Iterator[tuple[int, Any]]:
     """The length of each thing that starts like an object, and the object or the reason why it is none."""
-    position, broken = _after_thought(text), 0
+    broken = 0
     constants: list[str] = []
     decoder = json.JSONDecoder(parse_constant=constants.append, parse_int=float)
     for _ in range(_MOST_FRAGMENTS):

@@ -26,3 +26,13 @@ def rewritten(
         return Encounter(old.id, old.title, *scripts, old.spools, tuple(map(option, old.options)))
 
     return replace(world, about=script(world.about), encounters=tuple(map(encounter, world.encounters)))
+
+
+def with_scripts(world: World, script: Callable[[Script], Script]) -> World:
+    """Rebuild a world, applying `script` to each whole script, those of effects too."""
+    return rewritten(world, lambda effect: replace(effect, to=script(effect.to)), script)
+
+
+def with_options(world: World, option: Callable[[Option], Option]) -> World:
+    """Rebuild a world, applying `option` to each option."""
+    return replace(world, encounters=tuple(replace(e, options=tuple(map(option, e.options))) for e in world.encounters))

@@ -274,7 +274,8 @@ class ScriptReader:
 
     def _operands(self, op: Op, items: list[Any], at: Location, takes: Kind | None, unit: float) -> tuple[Script, ...]:
         if op in _DISPUTED:
-            self.findings.add("editor-disagrees", at, f"the operator {op.value}")
+            harm = "crashes the editor's Save and breaks" if takes is TEXT else "plays differently in the editor and"
+            self.findings.add("editor-disagrees", at, f"the operator {op.value}, which {harm} its exported page")
         unit = self.scale if op in _ON_THE_SCALE else 1.0 if op is Op.MULTIPLY else unit
         foreign_before, clamped_before = self._foreign_seen, len(self.clamped)
         self._foreign_seen += op in FOREIGN

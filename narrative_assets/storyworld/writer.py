@@ -21,7 +21,7 @@ Json: TypeAlias = dict[str, Any]
 
 # Times are fixed so that the same world is always the same bytes.
 _TIMES = {"creation_time": 0.0, "modified_time": 0.0}
-_FILE = {
+FILE_DEFAULTS = {
     "storyworld_author": "",
     "meta_description": "",
     "language": "en",
@@ -69,7 +69,7 @@ def editor_document(world: World) -> Json:
         "storyworld_title": world.title,
         "sweepweave_version": EDITOR_VERSION,
         "about_text": _script(world.about),
-        **_FILE,
+        **FILE_DEFAULTS,
         "unique_id_seeds": counts,
         **world.extras.get(("world", ""), {}),
         "characters": [
@@ -94,7 +94,7 @@ def editor_document(world: World) -> Json:
             for n, s in enumerate(world.spools)
         ],
         "encounters": [
-            element("encounter", n, e.id, _placement(n), _encounter(world, e)) for n, e in enumerate(world.encounters)
+            element("encounter", n, e.id, placement(n), _encounter(world, e)) for n, e in enumerate(world.encounters)
         ],
     }
 
@@ -116,7 +116,8 @@ def _members(world: World, spool: str) -> list[str]:
     return list(dict.fromkeys([*(name for name in listed if name in members), *members]))
 
 
-def _placement(index: int) -> Json:
+def placement(index: int) -> Json:
+    """Give the default turns, and a place in the editor's graph, to the encounter at this index."""
     row, column = divmod(index, _GRAPH_COLUMNS)
     position = {"graph_position_x": column * _GRAPH_STEP, "graph_position_y": row * _GRAPH_STEP}
     return {"earliest_turn": 0, "latest_turn": 1000, **position}

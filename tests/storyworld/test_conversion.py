@@ -9,6 +9,7 @@ from narrative_assets.conversion import convert
 from narrative_assets.engine.reference import ReferenceGame
 from narrative_assets.reading import read
 from narrative_assets.storyworld.schema import storyworld_schema
+from narrative_assets.storyworld.writer import editor_document
 from tests import stories as s
 
 EDITOR = Draft202012Validator(storyworld_schema())
@@ -18,7 +19,7 @@ def assert_converts(world, plays=5):
     """The result needs no repair, and plays the same choices to the same reactions and encounters."""
     result = convert(world)
     reading = read(result.data)
-    assert {d.code for d in reading.diagnostics} <= {"clamped-constant", "editor-disagrees", "ignored-key"}
+    assert {d.code for d in reading.diagnostics} <= {"clamped-constant", "ignored-key"}
     assert reading.world.start is None
     rng = random.Random(0)
     for _ in range(plays):
@@ -45,6 +46,12 @@ def test_the_schema_is_valid_and_tells_the_editors_format_from_a_dialect():
 def test_an_editor_file_survives_a_round_trip(path):
     document = json.loads(path.read_text())["world"]
     document["encounters"][0]["authors_note"] = {"kept": [1, 2]}
+    assert editor_document(s.load(document)) == document
+
+
+def test_a_file_that_plays_alike_everywhere_is_not_changed():
+    document = s.cistern()
+    document["encounters"][0]["authors_note"] = {"kept": [1, 2]}
     result = convert(s.load(document))
     assert (json.loads(result.data), result.diagnostics) == (document, ())
 
@@ -59,7 +66,8 @@ def test_foreign_arithmetic_is_lowered_exactly():
             if old.open_options:
                 new.choose(old.choose(old.open_options[-1]).option)
         assert old.state.items() <= new.state.items(), seed
-        if seed < 10:
+        # Validation is slow, and a rewritten If Then is long.
+        if seed < 40 and len(result.data) < 50_000:
             EDITOR.validate(json.loads(result.data))
 
 
