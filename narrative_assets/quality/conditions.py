@@ -71,7 +71,9 @@ class Conditions:
             part = self._draft
             for key, position in zip(("scenes", "choices", "outcomes"), place, strict=False):
                 part = part[key][position]
-            return " ".join((part.get("when" if len(place) == 3 else "gate") or "").split())
+            source = " ".join((part.get("when" if len(place) == 3 else "gate") or "").split())
+            # Such a `when` is a number to be compared with the others', and says nothing by itself.
+            return "" if source.replace(" ", "").startswith("highest(") else source
         encounter = self._world.encounters[place[0]]
         if len(place) == 1:
             # An encounter that is never acceptable is meant to be linked to.

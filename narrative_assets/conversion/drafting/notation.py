@@ -246,7 +246,7 @@ class Notation:
                 return self._formula(only)
             case Operation(Op.NEGATE, (inner,)):
                 written = self._tight(inner, _ATOM)
-                return written[1:] if written[0] == "-" else f"-{written}", _ATOM
+                return written.removeprefix("-") if written[0] == "-" or written == "0" else f"-{written}", _ATOM
             case Operation(Op.ADD | Op.SUBTRACT as op, (first, *rest)):
                 written = self.formula(first)
                 for term in (self._tight(each, _PRODUCT) for each in rest):
