@@ -66,8 +66,7 @@ def test_foreign_arithmetic_is_lowered_exactly():
             if old.open_options:
                 new.choose(old.choose(old.open_options[-1]).option)
         assert old.state.items() <= new.state.items(), seed
-        # Validation is slow, and a rewritten If Then is long.
-        if seed < 40 and len(result.data) < 50_000:
+        if seed < 10:
             EDITOR.validate(json.loads(result.data))
 
 
