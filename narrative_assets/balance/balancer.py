@@ -15,6 +15,7 @@ from narrative_assets.balance.search import Search
 from narrative_assets.balance.template import Template
 from narrative_assets.balance.thresholds import DraftThresholds, Moves, Place, WorldThresholds
 from narrative_assets.engine import vm
+from narrative_assets.engine.exhaustive import search_states
 from narrative_assets.engine.outcomes import Outcome
 from narrative_assets.engine.program import Program
 from narrative_assets.engine.rehearsal import run_plays
@@ -26,6 +27,8 @@ from narrative_assets.storyworld.model import World, scene_of
 _ROUGH_PLAYS, _FINE_PLAYS = 2_000, 20_000
 # Four standard errors of the finer sample: for a lowest share of 2%, the search aims at 2.4%.
 _MARGIN = 4 / math.sqrt(_FINE_PLAYS)
+# With no more states than this, exact odds cost about as much as the rough sample.
+_FEW_STATES = 2_000
 _BUDGET = 2e9
 _ATTEMPTS = 3
 # A side effect costs as much as moving a threshold this far.
@@ -146,7 +149,9 @@ class _Stages:
 
         # A rarer ending needs more plays to be seen at all.
         plays = min(_FINE_PLAYS, max(_ROUGH_PLAYS, round(40 / (self.wanted.low or 1))))
-        return self._search(plays, outcomes, _MARGIN, False, self.budget).explore(price).values
+        program = self.template.at(self.template.origin)
+        is_small = search_states(program, program.table(), _FEW_STATES).complete
+        return self._search(plays, outcomes, _MARGIN, is_small, self.budget).explore(price).values
 
     def fine(
         self, values: vm.Floats, outcomes: tuple[Outcome, ...], margin: float, exact: bool

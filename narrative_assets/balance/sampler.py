@@ -168,6 +168,10 @@ class Sampler:
         states = self._states[: 2 * len(rows)].copy()
         return [Turn(scene, states[2 * n], reaction, states[2 * n + 1]) for n, (scene, reaction) in enumerate(rows)]
 
+    def resumes(self, values: vm.Floats) -> bool:
+        """Say whether these thresholds can be played from checkpoints, which is much cheaper in a long story."""
+        return values[self._early].tobytes() in self._checkpoints
+
     def _checkpoints_for(self, values: vm.Floats) -> _Checkpoints:
         key, slots = values[self._early].tobytes(), len(self._table.state)
         found = self._checkpoints.pop(key, None)

@@ -15,7 +15,8 @@ _TEMPERATURE = 0.06
 # What a unit of change weighs against the faults, of which an ending that is never reached is about 1.
 _THRIFT = 0.1
 _PATIENCE = 250
-_WORK_PER_PLAN = 60_000
+_WORK_PER_PLAN = 100_000
+_COSTLY = 0.003  # of the budget
 _ROUNDS = 12
 
 
@@ -25,8 +26,9 @@ class Search:
     def __init__(self, meter: Meter, proposer: Proposer, budget: float) -> None:
         self.meter, self.proposer, self.template = meter, proposer, meter.template
         self.rng: Random = proposer.rng
-        self._budget = budget
+        self._budget, self._began = budget, meter.sampler.work
         self._deadline = meter.sampler.work + budget
+        self._replayed = 0  # the work of costly trials that could not start from checkpoints
         self._twins: dict[Hashable, list[int]] = defaultdict(list)
         for n, threshold in enumerate(self.template.thresholds):
             self._twins[threshold.test].append(n)
@@ -34,7 +36,7 @@ class Search:
     def explore(self, price: Callable[[vm.Floats], float]) -> Trial:
         """Search from the author's numbers, and then again from parts of the best result. Returns the cheapest."""
         origin, start = self.template.origin, self.template.origin
-        best, best_rank, solved = None, (math.inf, math.inf), 0
+        best, best_rank, solved, nearest_at = None, (math.inf, math.inf), False, 0
         for attempt in range(4 * _ROUNDS):
             # Hundredths are tried first, and thousandths only while they have not been enough.
             if best is not None and best.miss:
@@ -44,28 +46,35 @@ class Search:
                 found = self.pull_back(found)
                 if not solved:
                     self._deadline = min(self._deadline, self.meter.sampler.work + self._budget / 4)
-                solved += 1
+                solved = True
             rank = (found.miss, price(found.values))
+            nearest_at = attempt if found.miss < best_rank[0] else nearest_at
             if best is None or rank < best_rank:
                 best, best_rank = found, rank
-            if solved == _ROUNDS or self._is_spent():
+            if attempt - nearest_at == _ROUNDS or self._is_spent():
                 break
             forgotten = self.rng.choice((0.15, 0.3, 0.6, 1.0) if solved else (0.0, 0.1, 0.2))
             start = np.where([self.rng.random() < forgotten for _ in origin], origin, best.values)
         assert best is not None
-        return best
+        return self.pull_back(best) if best.miss else best
 
     def anneal(self, trial: Trial) -> Trial:
         """Move thresholds until the odds are in range or nothing helps, and return the nearest miss."""
-        best, idle, cost = trial, 0, self.template.cost
+        best, idle, cost, sampler = trial, 0, self.template.cost, self.meter.sampler
         while best.miss and idle < _PATIENCE and not self._is_spent():
-            idle += 1
             values = self._proposal(trial)
+            started, replays = sampler.work, not sampler.resumes(values)
+            # In a long story a few moves of early gates would use up the budget, so they get at most half of it.
+            if replays and 2 * self._replayed > started - self._began:
+                continue
+            idle += 1
             if np.array_equal(values, trial.values):
                 continue
             allowance = _TEMPERATURE * self.rng.expovariate(1) - _THRIFT * (cost(values) - cost(trial.values))
             # A move that leaves no fault is taken at any cost, since it will be pulled back.
             found = self.meter.race(values, trial, max(allowance, -trial.miss))
+            if replays and sampler.work - started > _COSTLY * self._budget:
+                self._replayed += sampler.work - started
             trial = found or trial
             if trial.miss < best.miss:
                 best, idle = trial, 0
