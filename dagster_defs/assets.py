@@ -1,6 +1,7 @@
 """An asset for each stage of the pipeline, an asset check for each of its checks, and the two jobs that run them."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,10 +14,12 @@ from narrative_assets.pipeline.checks import Check, checks_of
 from narrative_assets.pipeline.graph import STAGES, stages
 from narrative_assets.pipeline.stage import Markdown, Stage, StageContext
 from narrative_assets.settings import IMPORTED
+from narrative_assets.store.batches import outside_batches
 from narrative_assets.store.schema.corpus import WHOLE
 from narrative_assets.store.table_store import TableStore
 
 BUILD_BATCH, REFRESH_CORPUS = "build_batch", "refresh_corpus"
+BATCH_TAG = "narrative/batch"
 
 # Unlike `eager`, this does not wait for every partition, most of which may never be built.
 _FOLLOWS_THE_BATCHES = (
@@ -80,18 +83,31 @@ def _asset(names: Namespace, stage: Stage, batches: dg.StaticPartitionsDefinitio
         pool=names.model_pool if stage.asks_a_model else None,
     )
     def run(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        batch = context.partition_key if stage.per_batch else WHOLE
-        with running(names, context, f"batch {batch}: {stage.name}" if stage.per_batch else stage.name) as step:
-            options = context.op_execution_context.op_config or {}
-            given = StageContext(step.store, batch, step.progress, options, STAGES, step.handover, step.note)
-            done = stage.run(given)
-        shown = {
-            title: dg.MetadataValue.md(str(value)) if isinstance(value, Markdown) else value
-            for title, value in given.metadata.items()
-        }
-        return dg.MaterializeResult(metadata={"newly done": done, **shown, **_rows(step.store, stage, batch)})
+        totals, shown = Counter[str](), dict[str, Any]()
+        batches = _batches(open_store(names, context), context) if stage.per_batch else [WHOLE]
+        # Rows that are handed on wait in memory, which would grow with the number of batches.
+        options, later = context.op_execution_context.op_config or {}, STAGES if len(batches) == 1 else ()
+        for batch in batches:
+            with running(names, context, f"batch {batch}: {stage.name}" if stage.per_batch else stage.name) as step:
+                given = StageContext(step.store, batch, step.progress, options, later, step.handover, step.note)
+                done = stage.run(given)
+            for title, value in {"newly done": done, **given.metadata, **_rows(step.store, stage, batch)}.items():
+                if type(value) is int:
+                    totals[title] += value
+                else:
+                    shown[title] = dg.MetadataValue.md(str(value)) if isinstance(value, Markdown) else value
+        return dg.MaterializeResult(metadata={**totals, **shown})
 
     return run
+
+
+def _batches(store: TableStore, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> list[str]:
+    """List a partition's batches. `imported` stands for all that came from outside, unless the run names one."""
+    if context.partition_key != IMPORTED:
+        return [context.partition_key]
+    return (
+        [context.run.tags[BATCH_TAG]] if BATCH_TAG in context.run.tags else sorted({IMPORTED, *outside_batches(store)})
+    )
 
 
 def _rows(store: TableStore, stage: Stage, batch: str) -> dict[str, Any]:
@@ -99,7 +115,7 @@ def _rows(store: TableStore, stage: Stage, batch: str) -> dict[str, Any]:
     if not stage.tables:
         return {}
     main = stage.tables[0]
-    with store.connect(batch) as connection:
+    with store.connect(batch, for_sql=" ".join(each.name for each in stage.tables)) as connection:
         counts = {
             each.name: connection.sql(f"SELECT count(*) FROM {each.name}").fetchall()[0][0] for each in stage.tables
         }
@@ -121,7 +137,8 @@ def _check(
         required_resource_keys={names.name(STORE)},
     )
     def run(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        broken = check.broken_rows(open_store(names, context), context.partition_key)
+        store = open_store(names, context)
+        broken = [row for batch in _batches(store, context) for row in check.broken_rows(store, batch)]
         return dg.AssetCheckResult(
             passed=not broken,
             severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,

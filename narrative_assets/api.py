@@ -21,8 +21,11 @@ from narrative_assets.generation.writers.base import Writer
 from narrative_assets.generation.writers.registry import WriterChoice, make_writer
 from narrative_assets.phase.query import Hit
 from narrative_assets.phase.search import search
-from narrative_assets.pipeline.build import LocalRunner, add, build, config_limit, repair
+from narrative_assets.pipeline import curation
+from narrative_assets.pipeline.build import LocalRunner, build, config_limit
+from narrative_assets.pipeline.curation import Added
 from narrative_assets.pipeline.dry_run import Estimate, estimate
+from narrative_assets.pipeline.repair import repair
 from narrative_assets.pipeline.status import Status, store_status
 from narrative_assets.progress import ProgressDisplay
 from narrative_assets.reading import load
@@ -31,6 +34,7 @@ from narrative_assets.sources import find_files
 from narrative_assets.store.lookup import documents_of, stored_world
 from narrative_assets.store.queries import CANDIDATES, queries, sql_error
 from narrative_assets.store.table_store import TableStore
+from narrative_assets.store.user_sql import refuse_writes
 from narrative_assets.storyworld.diagnostics import quoted
 from narrative_assets.storyworld.model import World
 
@@ -98,18 +102,44 @@ class Store:
         store = self._tables()
         return estimate(store, _choice(writer, settings), config_limit(store, _plain(worlds), None))
 
-    def add(self, paths: StrPath | Iterable[StrPath]) -> None:
+    def add(self, paths: StrPath | Iterable[StrPath]) -> Added:
         """Import storyworlds, drafts, JSON Lines files and folders. What cannot be played is kept with the reason."""
         listed = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         find_files(listed)
         store = self._tables()
-        add(store, self._runner(store), listed)
+        return curation.add(store, self._runner(store), listed, self._display)
+
+    def merge(self, other: "Store | StrPath") -> Added:
+        """Bring in another store, or an export of `worlds` or `sft`, with its configs, writers and splits."""
+        source, store = curation.merge_source(other.path if isinstance(other, Store) else Path(other)), self._tables()
+        return curation.merge(store, self._runner(store), source, self._display)
+
+    def remove(
+        self, ids: str | Iterable[str] | None = None, *, where: str | None = None, reason: str | None = None
+    ) -> list[str]:
+        """Take worlds out of the corpus, index, exports and training, and list the ids of those that were still in.
+
+        They are named by their ids, or by a condition as in `worlds`. Their replies are kept.
+        """
+        store = self._tables()
+        worlds = curation.select_removals(store, _listed(ids), where)
+        curation.remove(store, self._runner(store), worlds, reason)
+        return worlds["world_id"].to_list()
+
+    def restore(self, ids: str | Iterable[str] | None = None, *, where: str | None = None) -> list[str]:
+        """Undo `remove`, and list the ids that came back. `where` may also name the removal's `reason`."""
+        store = self._tables()
+        worlds = curation.select_removals(store, _listed(ids), where, undo=True)
+        curation.restore(store, self._runner(store), worlds)
+        return worlds["world_id"].to_list()
 
     def sql(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None) -> pl.DataFrame:
         """Run a DuckDB query, or one of the examples by its name. `parameters` fill its `?` or `$name` marks."""
+        query = queries("examples").get(query, query)
         with self._tables().connect() as connection:
             try:
-                result = connection.sql(queries("examples").get(query, query), params=parameters)
+                refuse_writes(connection, self.path, query)
+                result = connection.sql(query, params=parameters)
                 if result is None:
                     raise NarrativeError("That gives no table. The store is changed by `build` and `add`, not by SQL.")
                 return pl.DataFrame(result)
@@ -147,13 +177,19 @@ class Store:
         state: bool = False,
         kinds: str | Collection[str] = (),
         pairs: int = 1,
+        license: str | None = None,
+        version: str | None = None,
+        citation: str | None = None,
     ) -> Exported:
         """Write a dataset with its splits and its card. The arguments are those of `narrative export`."""
         selection = Selection(split, where, (distinct,) if isinstance(distinct, str) else tuple(distinct))
         task_kinds = (kinds,) if isinstance(kinds, str) else kinds
         chosen = kind_named(kind, mode, sent_prompts, state=state, task_kinds=task_kinds, pairs=_plain(pairs))
+        given, store = {"license": license, "version": version, "citation": citation}, self._tables()
+        dataset = replace(store.settings.dataset, **{key: str(text) for key, text in given.items() if text is not None})
+        store = TableStore(store.root, replace(store.settings, dataset=dataset))
         with self._display.step(kind) as progress:
-            return export(self._tables(), chosen, Path(folder), selection, format, progress)
+            return export(store, chosen, Path(folder), selection, format, progress)
 
     def review(self, worlds: int | None = None, *, writer: str | None = None, **settings: Any) -> pl.DataFrame:
         """Have a chat model score sampled plays, and return their rows of `reviews`. A stored reply is used again.
@@ -181,10 +217,13 @@ class Store:
         """Say how far each batch has come, and check every file."""
         return store_status(self._tables())
 
-    def repair(self) -> int:
-        """Rebuild what is damaged or behind, without asking a writer. Gives the number of batches rebuilt."""
+    def repair(self, *, accept_loss: bool = False) -> int:
+        """Rebuild what is damaged or behind, without asking a writer. Gives the number of batches rebuilt.
+
+        With `accept_loss`, the store goes on without the files that cannot be rebuilt.
+        """
         store = self._tables()
-        return repair(store, self._runner(store))
+        return repair(store, self._runner(store), accept_loss)
 
     def _tables(self) -> TableStore:
         store = TableStore.open(self.path)
@@ -204,6 +243,10 @@ class Store:
 
 def _folder(path: StrPath | None) -> Path | None:
     return None if path is None else Path(path).expanduser()
+
+
+def _listed(ids: str | Iterable[str] | None) -> list[str] | None:
+    return None if ids is None else [ids] if isinstance(ids, str) else list(ids)
 
 
 def _choice(writer: str | Writer | None, settings: dict[str, Any]) -> WriterChoice:

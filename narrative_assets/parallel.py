@@ -1,12 +1,15 @@
 """Spreading a stage's work over the cores, and telling how far it has come."""
 
 import gc
+import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from multiprocessing import resource_tracker
 from typing import TypeAlias, TypeVar
 
 import joblib
+from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -32,11 +35,28 @@ def in_chunks(
     calls = (joblib.delayed(_uncollected)(function, chunk) for chunk in chunks)
     # joblib replaces a worker whose memory has grown, as it does when the kernels compile. No work is lost by that.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
-    results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(calls)
+    with _interrupts_held() if jobs != 1 else nullcontext():
+        results = joblib.Parallel(jobs, return_as="generator", batch_size=1)(calls)
     progress(0, len(items))
     for count, result in enumerate(results, 1):
         progress(min(count * _CHUNK, len(items)), len(items))
         yield result
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers that start meanwhile never hear Ctrl-C, which is for this process to handle. It then ends them."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    # Starting either tracker lets the signal through again, so they come first.
+    for tracker in (resource_tracker, loky_tracker):
+        tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _uncollected(function: Callable[[Sequence[T]], R], chunk: Sequence[T]) -> R:

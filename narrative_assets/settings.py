@@ -248,6 +248,16 @@ class SplitSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return {split: plots for split, plots in named.items() if plots}
 
 
+class DatasetSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[dataset]` table: what an export's card says of it. Without a `citation`, one is made from the rest."""
+
+    name: str = ""
+    license: str = ""
+    version: str = ""
+    authors: tuple[str, ...] = ()
+    citation: str = ""
+
+
 class ReviewSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[review]` table. docs/review.md describes each key. One that is None has its value in `[writer]`."""
 
@@ -290,6 +300,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     schedule: ScheduleSettings = ScheduleSettings()
     review: ReviewSettings = ReviewSettings()
     splits: SplitSettings = SplitSettings()
+    dataset: DatasetSettings = DatasetSettings()
 
     def batch_names(self) -> list[str]:
         """List the partitions that configs fill."""

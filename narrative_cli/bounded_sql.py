@@ -16,6 +16,7 @@ import msgspec
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.queries import sql_error
+from narrative_assets.store.schema.phase import TEXT_VECTORS
 from narrative_assets.store.table_store import TableStore
 
 MOST_ROWS = 1000
@@ -51,8 +52,11 @@ def confined_query(root: Path, query: str, rows: int) -> bytes:
     store = TableStore.open(root)
     with store.connect() as connection:
         # DuckDB checks a view's pattern as well as the files that it matches.
-        tables = f"{(store.root / 'tables').as_posix()}/"
-        connection.execute("SET allowed_directories = ?", [[tables, glob.escape(tables)]])
+        empty_parts = Path(connection.execute("SELECT empty_parts()").fetchall()[0][0])
+        folders = [
+            f"{each.as_posix()}/" for each in (store.root / "tables", store.root / TEXT_VECTORS.folder, empty_parts)
+        ]
+        connection.execute("SET allowed_directories = ?", [[*folders, *map(glob.escape, folders)]])
         connection.execute(
             "SET temp_directory = ''; SET memory_limit = '1GB'; SET enable_progress_bar = false;"
             " SET python_enable_replacements = false; SET autoload_known_extensions = false;"

@@ -15,15 +15,16 @@ app = typer.Typer()
 def convert(
     world: FileOrId, output: Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
 ) -> None:
-    """Write a world, in any dialect or as a draft, as a file that the SweepWeave editor opens whole."""
-    from narrative_assets import conversion
+    """Write any world or draft for the editor (.json), as a draft (.draft.json) or in ink (.ink)."""
+    from narrative_assets.conversion import formats, losses
     from narrative_assets.reading import read
     from narrative_assets.store.files import write_output
     from narrative_assets.store.lookup import source_named
 
+    formats.check_name(output)
     reading = read(source_named(world))
-    result = conversion.convert(reading.playable())
+    result = formats.converted(reading.playable(), output)
     write_output(output, result.data)
-    for found in (*conversion.losses(reading.diagnostics), *result.diagnostics):
+    for found in (*losses(reading.diagnostics), *result.diagnostics):
         note(found)
     note(f"Wrote {output}")

@@ -1,9 +1,8 @@
-"""Commands on the store as a whole: `init`, `import`, `sql` and `ui`."""
+"""Commands on the store as a whole: `init`, `sql` and `ui`."""
 
 import os
 import socket
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -29,27 +28,6 @@ def init() -> None:
     say(TableStore.create().root / SETTINGS_FILE)
 
 
-@app.command("import")
-def import_(
-    paths: Annotated[list[Path], typer.Argument(help="Storyworld files, JSON Lines files and folders.")],
-) -> None:
-    """Add your own storyworlds to the corpus. A file that cannot be played is kept with the reason."""
-    from narrative_assets.pipeline.build import add
-    from narrative_assets.sources import find_files
-    from narrative_assets.store.table_store import TableStore
-
-    files, others = find_files(paths)
-    from narrative_cli.launch import launcher
-
-    store = TableStore.create()
-    note(f"Importing {len(files):,} files into {store.root}")
-    if others:
-        note(f"Passing over {len(others):,} that are not JSON by name, such as {others[0]}. Name them to import them.")
-    with launcher(store) as runner:
-        add(store, runner, paths)
-    closing_summary(store)
-
-
 @app.command()
 def sql(
     query: Annotated[str, typer.Argument(help="DuckDB SQL, the name of an example, or - to read standard input.")],
@@ -60,14 +38,18 @@ def sql(
 
     from narrative_assets.store.queries import queries, sql_error, summary
     from narrative_assets.store.table_store import TableStore
+    from narrative_assets.store.user_sql import refuse_writes
+    from narrative_assets.store.verdicts import stale_verdicts
 
     examples = queries("examples")
     if query == "examples":
         say_table(("example", "question"), ((name, summary(text)) for name, text in examples.items()))
         return
-    try:
-        with TableStore.open().connect() as connection:
-            result = connection.execute(sys.stdin.read() if query == "-" else examples.get(query, query))
+    store, query = TableStore.open(), sys.stdin.read() if query == "-" else examples.get(query, query)
+    with store.connect() as connection:
+        try:
+            refuse_writes(connection, store.root, query)
+            result = connection.execute(query)
             if result is None or not result.description:
                 raise NarrativeError("That gives no table. `narrative sql examples` lists some queries.")
             names = [column[0] for column in result.description]
@@ -84,8 +66,10 @@ def sql(
                 say_table(names, rows[:_TABLE_ROWS])
                 if len(rows) > _TABLE_ROWS:
                     note(f"Only the first {_TABLE_ROWS:,} rows are shown; --json gives them all.")
-    except duckdb.Error as error:
-        raise NarrativeError(sql_error(error)) from error
+        except duckdb.Error as error:
+            raise NarrativeError(sql_error(error)) from error
+    if stale := stale_verdicts(store):
+        note(f"warning: {stale}")
 
 
 @app.command()

@@ -1,9 +1,12 @@
 """`narrative export`."""
 
 from enum import StrEnum
+from functools import partial
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from narrative_cli.terminal import note, say
@@ -45,8 +48,6 @@ class Mode(StrEnum):
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder. An earlier export in it is replaced.")
 ]
-Formats = Annotated[Format, typer.Option("--format", help="How the rows are stored.")]
-OneSplit = Annotated[Split | None, typer.Option(help="Only this split.")]
 Where = Annotated[
     str | None, typer.Option(metavar="SQL", help="Only the worlds that meet it, such as \"writer = 'openai'\".")
 ]
@@ -54,113 +55,61 @@ Distinct = Annotated[
     list[DuplicateKind] | None,
     typer.Option(help="Only the best world of each group of duplicates. Can be given twice."),
 ]
-Answers = Annotated[Mode, typer.Option(help="Answers are compact drafts, or whole SweepWeave files.")]
+License = Annotated[str | None, typer.Option("--license", "--licence", help="For the card, such as cc-by-4.0.")]
+TaskKinds = Annotated[
+    list[str] | None, typer.Option("--kind", metavar="NAME", help="Only this kind of task. Can be repeated.")
+]
+SentPrompts = Annotated[
+    bool, typer.Option("--sent-prompts", help="Keep the examples and passages that a model's prompt had.")
+]
+# The options by their names in `Store.export`, each with its type and its default.
+_OPTIONS: dict[str, tuple[Any, Any]] = {
+    "format": (Annotated[Format, typer.Option(help="How the rows are stored.")], Format.JSONL),
+    "split": (Annotated[Split | None, typer.Option(help="Only this split.")], None),
+    "license": (License, None),
+    "version": (Annotated[str | None, typer.Option(help="The dataset's version, for the card.")], None),
+    "citation": (Annotated[str | None, typer.Option(help="How to cite the dataset, for the card.")], None),
+    "where": (Where, None),
+    "distinct": (Distinct, None),
+    "mode": (Annotated[Mode, typer.Option(help="Answers are compact drafts, or whole SweepWeave files.")], Mode.DRAFT),
+    "sent_prompts": (SentPrompts, False),
+    "state": (
+        Annotated[bool, typer.Option("--state", help="Add the hidden state at each turn, and at the end.")],
+        False,
+    ),
+    "kinds": (TaskKinds, None),
+    "pairs": (Annotated[int, typer.Option(metavar="N", help="The most pairs of each kind from one world.")], 1),
+}
+_OF_ALL, _OF_WORLDS = ("format", "split", "license", "version", "citation"), ("where", "distinct")
+_KINDS = {
+    "worlds": ("An editor file for each accepted world.", *_OF_WORLDS),
+    "ink": ("An ink file for each accepted world.", *_OF_WORLDS),
+    "transitions": ("Where each choice leads, and what it changes.", *_OF_WORLDS),
+    "configs": ("The manifest: every config, and what came of it.",),
+    "sft": ("Chats of a prompt and an accepted world.", *_OF_WORLDS, "mode", "sent_prompts"),
+    "pairs": ("A better and a worse attempt at one config.", *_OF_WORLDS, "mode"),
+    "playthroughs": ("Transcripts of random plays, and of a play to each ending.", *_OF_WORLDS, "state"),
+    "tasks": ("Questions about plays, with answers from the engine.", *_OF_WORLDS, "kinds", "pairs"),
+}
 
 
-@kinds.command()
-def worlds(
-    output: Output,
-    file_format: Formats = Format.JSONL,
-    split: OneSplit = None,
-    where: Where = None,
-    distinct: Distinct = None,
-) -> None:
-    """An editor file for each accepted world."""
-    _export("worlds", output, file_format, split, where, distinct)
+def _add_command(kind: str, about: str, *own: str) -> None:
+    def export(output: Output, **options: Any) -> None:
+        from narrative_assets import Store
+
+        given = {name: value for name, value in options.items() if value is not None}
+        result = Store.open().export(kind, output, **msgspec.to_builtins(given))
+        for remark in result.notes:
+            note(remark)
+        sizes = ", ".join(f"{count:,} {name}" for name, count in result.rows.items())
+        say(f"Exported {kind} to {output}: {sizes}")
+
+    # typer reads a command's options from its signature.
+    keyword = partial(Parameter, kind=Parameter.KEYWORD_ONLY)
+    options = (keyword(name, annotation=_OPTIONS[name][0], default=_OPTIONS[name][1]) for name in (*own, *_OF_ALL))
+    vars(export)["__signature__"] = Signature([keyword("output", annotation=Output), *options])
+    kinds.command(kind, help=about)(export)
 
 
-@kinds.command()
-def transitions(
-    output: Output,
-    file_format: Formats = Format.JSONL,
-    split: OneSplit = None,
-    where: Where = None,
-    distinct: Distinct = None,
-) -> None:
-    """Where each choice leads, and what it changes."""
-    _export("transitions", output, file_format, split, where, distinct)
-
-
-@kinds.command()
-def configs(output: Output, file_format: Formats = Format.JSONL, split: OneSplit = None) -> None:
-    """The manifest: every config, and what came of it."""
-    _export("configs", output, file_format, split, None, None)
-
-
-@kinds.command()
-def sft(
-    output: Output,
-    file_format: Formats = Format.JSONL,
-    split: OneSplit = None,
-    where: Where = None,
-    distinct: Distinct = None,
-    mode: Answers = Mode.DRAFT,
-    sent_prompts: Annotated[
-        bool, typer.Option("--sent-prompts", help="Keep the examples and passages that a model's prompt had.")
-    ] = False,
-) -> None:
-    """Chats of a prompt and an accepted world."""
-    _export("sft", output, file_format, split, where, distinct, mode=mode.value, sent_prompts=sent_prompts)
-
-
-@kinds.command()
-def pairs(
-    output: Output,
-    file_format: Formats = Format.JSONL,
-    split: OneSplit = None,
-    where: Where = None,
-    distinct: Distinct = None,
-    mode: Answers = Mode.DRAFT,
-) -> None:
-    """A better and a worse attempt at one config."""
-    _export("pairs", output, file_format, split, where, distinct, mode=mode.value)
-
-
-@kinds.command()
-def playthroughs(
-    output: Output,
-    file_format: Formats = Format.JSONL,
-    split: OneSplit = None,
-    where: Where = None,
-    distinct: Distinct = None,
-    state: Annotated[bool, typer.Option("--state", help="Add the hidden state at each turn, and at the end.")] = False,
-) -> None:
-    """Transcripts of random plays, and of a play to each ending."""
-    _export("playthroughs", output, file_format, split, where, distinct, state=state)
-
-
-@kinds.command()
-def tasks(
-    output: Output,
-    file_format: Formats = Format.JSONL,
-    split: OneSplit = None,
-    where: Where = None,
-    distinct: Distinct = None,
-    kind: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this kind of task, such as belief. Can be repeated.")
-    ] = None,
-    most_pairs: Annotated[
-        int, typer.Option("--pairs", metavar="N", help="The most pairs of tasks of each kind from one world.")
-    ] = 1,
-) -> None:
-    """Questions about plays, with answers from the engine."""
-    _export("tasks", output, file_format, split, where, distinct, kinds=kind or (), pairs=most_pairs)
-
-
-def _export(
-    kind: str,
-    output: Path,
-    file_format: Format,
-    split: Split | None,
-    where: str | None,
-    distinct: list[DuplicateKind] | None,
-    **more: Any,
-) -> None:
-    from narrative_assets import Store
-
-    more |= {"split": split and split.value, "where": where, "distinct": [each.value for each in distinct or ()]}
-    result = Store.open().export(kind, output, format=file_format.value, **more)
-    for remark in result.notes:
-        note(remark)
-    sizes = ", ".join(f"{count:,} {name}" for name, count in result.rows.items())
-    say(f"Exported {kind} to {output}: {sizes}")
+for _kind, _declared in _KINDS.items():
+    _add_command(_kind, *_declared)

@@ -13,6 +13,7 @@ from narrative_cli import (
     bench,
     convert,
     corpus,
+    curation,
     doctor,
     evaluate,
     export,
@@ -36,7 +37,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_USING = (run, prompt, status, corpus, world, convert, pack, play, show, search, evaluate, review, bench, export)
+_USING = (
+    run,
+    prompt,
+    status,
+    corpus,
+    curation,
+    world,
+    convert,
+    pack,
+    play,
+    show,
+    search,
+    evaluate,
+    review,
+    bench,
+    export,
+)
 for module in (*_USING, doctor, train, shakespeare, agent):
     app.add_typer(module.app)
 

@@ -28,7 +28,7 @@ def show_prompt(
     as_json: Annotated[bool, typer.Option("--json", help="The messages as one JSON array.")] = False,
 ) -> None:
     """Print the exact messages that `run` first sends for a config. It asks no model and writes nothing."""
-    from narrative_assets.generation.configs import config_space
+    from narrative_assets.generation.configs import config_space, numbered_configs
     from narrative_assets.generation.writers.model import ModelWriter
     from narrative_assets.generation.writers.registry import make_writer
     from narrative_assets.store.table_store import TableStore, default_home
@@ -54,7 +54,8 @@ def show_prompt(
     made = make_writer(store, flags, pin=False)
     if not isinstance(made, ModelWriter):
         raise NarrativeError(f"The writer {made.name} has no prompt to show. Add --writer openai or --writer local.")
-    messages = made.first_messages(config_space(store).config(store.settings.seed, config))
+    asked = numbered_configs(store, [config]).get(config) or config_space(store).config(store.settings.seed, config)
+    messages = made.first_messages(asked)
     if as_json:
         say_json(messages)
     else:

@@ -35,11 +35,24 @@ def show(
 
 
 @app.command()
-def report() -> None:
-    """Summarize the corpus, and write report.html, with charts and links, and report.md in the store."""
+def report(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Where to write it. Left out, in the store.")
+    ] = None,
+) -> None:
+    """Summarize the corpus, and write report.html, with charts and links, and report.md."""
+    from narrative_assets.pipeline.freshness import require_corpus, require_metrics
     from narrative_assets.store.table_store import TableStore
-    from narrative_assets.viewer.report import write_report
+    from narrative_assets.viewer.report import summarize, write_report
 
-    written = write_report(TableStore.open())
+    store = TableStore.open()
+    require_corpus(store)
+    require_metrics(store)
+    if output is None and not store.is_writable:
+        with store.connect() as connection:
+            say_sections(summarize(connection))
+        note("The store is read-only, so no page was written. -o DIR writes it elsewhere.")
+        return
+    written = write_report(store, output)
     say_sections(written.sections)
     note(f"With charts: {written.path}")

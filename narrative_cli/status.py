@@ -2,7 +2,7 @@
 
 from collections import Counter
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -32,26 +32,34 @@ def status(as_json: AsJson = False) -> None:
         say_table(("batches", "state", "configs", "answered", "worlds", "accepted"), _batch_rows(batches))
         states = Counter(batch.state for batch in batches)
         say(f"\nOf {store.settings.batches:,} batches: {', '.join(f'{n:,} {state}' for state, n in states.items())}.")
+        if found.removed:
+            say(f'Removed: {found.removed:,} of these worlds. `narrative sql "FROM removals"` lists them.')
         if behind or states["behind"]:
             say(f"Behind: {', '.join(behind) or 'some batches'}. If no run is at work, `narrative repair` catches up.")
     else:
         note("The store has no batches yet. `narrative run` makes some.")
     for problem in () if as_json else problems:
         say(f"{problem.path} is {problem.fault}. {problem.remedy}")
+    for path in found.ignored:
+        note(f"{path} is no part of the store, and is ignored.")
     if problems:
         raise typer.Exit(1)
 
 
 @app.command()
-def repair() -> None:
+def repair(
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Go on without the files that cannot be rebuilt. None is deleted.")
+    ] = False,
+) -> None:
     """Rebuild what is derived from the stored replies, where it is damaged or behind. It asks no writer."""
-    from narrative_assets.pipeline import build
+    from narrative_assets.pipeline.repair import repair as repair_store
     from narrative_assets.store.table_store import TableStore
     from narrative_cli.launch import launcher
 
     store = TableStore.open()
     with launcher(store) as runner:
-        rebuilt = build.repair(store, runner)
+        rebuilt = repair_store(store, runner, accept_loss)
     say(f"Batches rebuilt: {rebuilt:,}. The index, splits and report are up to date.")
 
 

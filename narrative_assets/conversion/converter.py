@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from narrative_assets.conversion.building import all_of, negation, with_leaves
 from narrative_assets.conversion.comparison import CHECKED_PLAYS, Recording
 from narrative_assets.conversion.declarations import Declarations, unused_name
-from narrative_assets.conversion.lowering import RESERVED_VALUE, Lowering
 from narrative_assets.conversion.portable import portable
 from narrative_assets.conversion.texts import Origins, variants_of, with_plain_texts
 from narrative_assets.conversion.value_ranges import ValueRanges
 from narrative_assets.engine.reference import evaluate, initial_state, select
 from narrative_assets.reading import load
 from narrative_assets.storyworld.diagnostics import ROOT, Diagnostic, Findings, Location, quoted
+from narrative_assets.storyworld.lowering import RESERVED_VALUE, Lowering
 from narrative_assets.storyworld.model import Effect, Extras, Option, SetProperty, SetSpool, Spool, World
 from narrative_assets.storyworld.rewrite import rewritten, with_options, with_scripts
 from narrative_assets.storyworld.schema import fits_key

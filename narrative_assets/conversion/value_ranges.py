@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from narrative_assets.engine.ranges import Range, _combine
+from narrative_assets.engine.ranges import Range, combine
 from narrative_assets.storyworld.model import Effect, Encounter, SetProperty, World
 from narrative_assets.storyworld.scripts import BOUND, Cell, Number, Op, Operation, Pointer, Script, padded
 
@@ -57,9 +57,9 @@ class ValueRanges:
     def of(self, script: Script) -> Range:
         """Return the range of a script's value. True and false are 1 and 0."""
         if isinstance(script, Operation):
-            return _combine(script.op, [self.of(operand) for operand in padded(script)])
+            return combine(script.op, [self.of(operand) for operand in padded(script)])
         if isinstance(script, Pointer):
-            return _combine(Op.MULTIPLY, [self.cells[script.cell], (script.coefficient,) * 2])
+            return combine(Op.MULTIPLY, [self.cells[script.cell], (script.coefficient,) * 2])
         return (script.value, script.value) if isinstance(script, Number) else (0.0, 1.0)
 
     def stays_in_bounds(self, effect: SetProperty) -> bool:

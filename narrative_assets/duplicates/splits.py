@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from narrative_assets.duplicates.groups import Rows, joined
+from narrative_assets.store.schema.corpus import SPLIT_NAMES
 
 # In order of precedence. A model may already have trained on a world, so no world ever moves away from train.
-SHARES = {"train": 0.9, "validation": 0.05, "test": 0.05}
+SHARES = dict(zip(SPLIT_NAMES, (0.9, 0.05, 0.05), strict=True))
 SPLITS = tuple(SHARES)
 
 

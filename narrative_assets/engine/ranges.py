@@ -120,7 +120,7 @@ class _Analysis:
 
     def range(self, script: Script) -> Range:
         if isinstance(script, Operation):
-            return _combine(script.op, [self.range(operand) for operand in padded(script)])
+            return combine(script.op, [self.range(operand) for operand in padded(script)])
         if isinstance(script, Pointer):
             return _hull(script.coefficient * value for value in self.values[script.cell])
         if isinstance(script, Number):
@@ -161,7 +161,8 @@ def _folded(function: Callable[[float, float], float], ranges: list[Range]) -> R
     return reduce(lambda a, b: _corners(function, a, b), ranges)
 
 
-def _combine(op: Op, ranges: list[Range]) -> Range:
+def combine(op: Op, ranges: list[Range]) -> Range:
+    """Give the range of an operator's result, from the ranges of its operands."""
     first, last = ranges[0], ranges[-1]
     match op:
         case Op.NUDGE:
@@ -184,9 +185,9 @@ def _combine(op: Op, ranges: list[Range]) -> Range:
         case Op.ABS:
             return _corners(abs, first)
         case Op.DISTANCE:
-            return _corners(abs, _combine(Op.SUBTRACT, ranges))
+            return _corners(abs, combine(Op.SUBTRACT, ranges))
         case Op.DESIDERATUM:
-            return _hull(clamp(BOUND - distance) for distance in _combine(Op.DISTANCE, ranges))
+            return _hull(clamp(BOUND - distance) for distance in combine(Op.DISTANCE, ranges))
         case Op.NEGATE:
             return -first[1], -first[0]
         case Op.NOT:
@@ -196,7 +197,7 @@ def _combine(op: Op, ranges: list[Range]) -> Range:
         case Op.GTE:
             return float(first[0] >= last[1] and _ANY not in ranges), float(first[1] >= last[0])
         case Op.LT | Op.LTE:
-            return _combine(Op.GT if op is Op.LT else Op.GTE, [last, first])
+            return combine(Op.GT if op is Op.LT else Op.GTE, [last, first])
         case Op.IF:
             return _branches(ranges)
     return _EITHER

@@ -35,6 +35,7 @@ def review(store: TableStore, flags: Mapping[str, Any], progress: Progress = sil
     A stored reply is never asked for again. A run that is stopped, as by the cap on cost, keeps its reviews so far.
     """
     reviewer = Reviewer.of(store, flags)
+    store.forget_if_missing(REVIEWS, str(reviewer.labels["recipe"]))
     labels, chosen = reviewer.labels, _chosen(store, reviewer.settings)
     batches = dict(chosen.select("world_id", "batch").iter_rows())
     failed = set(store.read(REVIEWS, labels["recipe"], *_KEY, where=pl.col("status") == "failed").iter_rows())

@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from narrative_assets.export.attempts import judged_attempts
-from narrative_assets.export.documents import CHANGED, editor_files, replies
+from narrative_assets.export.documents import CHANGED, editor_files, replies, with_configs
 from narrative_assets.export.kind import Chunk, Kind
 from narrative_assets.export.selection import AUTHOR, Selection, of_worlds, selected_worlds
 from narrative_assets.generation.configs import Config, stored_configs
@@ -65,16 +65,16 @@ def _examples(
             for name, attempt, number in worlds.select("world_id", "generation_id", "config_id").iter_rows()
         ]
         rows = worlds.drop("batch", "generation_id").with_columns(_column("messages", messages))
-        yield Chunk(rows, worlds, remarks=remarks)
+        yield Chunk(with_configs(store, batch, rows), worlds, remarks=remarks)
 
 
 def _answers(store: TableStore, batch: str, worlds: pl.DataFrame, form: Form) -> tuple[dict[str, str], dict[str, int]]:
     """Build the answers, by `world_id`, and count the remarks on them."""
+    found = replies(store, batch, worlds)
     if form == "raw":
-        files, changed = editor_files(store, batch, worlds)
+        files, changed = editor_files(store, batch, worlds, found)
         minified = {name: msgspec.json.format(data, indent=-1).decode() for name, data in files.items()}
         return minified, {CHANGED: changed}
-    found = replies(store, batch, worlds)
     attempts = worlds.select("world_id", "generation_id").iter_rows()
     drafts = {name: found[attempt].text for name, attempt in attempts if found[attempt].is_draft}
     return drafts, {"are left out: they were not written as drafts, and need --mode raw": worlds.height - len(drafts)}
@@ -94,21 +94,21 @@ def _pairs(form: Form, store: TableStore, selection: Selection, progress: Progre
         if rows.is_empty():
             continue
         attempts = pl.concat(
-            rows.select(pl.col(f"{side}_{name}").alias(name) for name in ("generation_id", *AUTHOR))
-            for side in ("chosen", "rejected")
+            rows.select(batch=pl.lit(batch), generation_id=f"{side}_generation_id") for side in ("chosen", "rejected")
         )
         found = replies(store, batch, attempts)
         columns = [_column("prompt", [messages_for(configs_of(batch)[number], form) for number in rows["config_id"]])]
         for side in ("chosen", "rejected"):
             answers = [[turn("assistant", found[attempt].text)] for attempt in rows[f"{side}_generation_id"]]
             columns.append(_column(side, answers))
-        yield Chunk(rows.drop("^.*generation_id$").with_columns(columns), attempts.unique("generation_id"))
+        yield Chunk(rows.drop("^.*generation_id$").with_columns(columns), attempts)
 
 
 def _ranked(store: TableStore, form: Form, batch: str) -> pl.DataFrame:
     """Pair each config's best attempt with each of its attempts that gave another world and a lower reward."""
     # In `scenes` and `prose` mode the reply is a draft too.
-    attempts = judged_attempts(store, batch).filter((pl.col("mode") == "raw") == (form == "raw")).drop_nulls("reward")
+    attempts = judged_attempts(store, batch).filter((pl.col("mode") == "raw") == (form == "raw"), removed=False)
+    attempts = attempts.drop_nulls("reward")
     attempts = attempts.unique(("config_id", "world_id"), keep="first", maintain_order=True)
     best = attempts.sort("reward", descending=True, maintain_order=True).unique("config_id", keep="first")
     both = _side(best, "chosen").join(_side(attempts, "rejected"), on="config_id", maintain_order="right")

@@ -19,6 +19,7 @@ def _chunks(store: TableStore, selection: Selection, progress: Progress) -> Iter
     for done, batch in enumerate(batches, 1):
         splits = store.read(SPLITS, WHOLE, "world_id", "split", where=pl.col("batch") == batch)
         attempts = judged_attempts(store, batch).join(splits, on="world_id", how="left", maintain_order="left")
+        attempts = attempts.with_columns(accepted=pl.col("accepted") & ~pl.col("removed"))
         rows = _manifest(store.read(generation.CONFIGS, batch), attempts, store.settings.splits.held_out)
         if selection.split is not None:
             rows = rows.filter(split=selection.split)
@@ -31,6 +32,8 @@ def _manifest(configs: pl.DataFrame, attempts: pl.DataFrame, held_out: Collectio
     status = (
         pl.when(pl.col("accepted").any())
         .then(pl.lit("accepted"))
+        .when(pl.col("removed").any())
+        .then(pl.lit("removed"))
         .when(last != "ok")
         .then(last)
         .when(pl.col("world_id").last().is_not_null())
@@ -40,7 +43,7 @@ def _manifest(configs: pl.DataFrame, attempts: pl.DataFrame, held_out: Collectio
         pl.col("split").drop_nulls().first(),
         status=status,
         attempts=pl.len().cast(pl.Int32),
-        best_reward=pl.col("reward").max(),
+        best_reward=pl.col("reward").filter(~pl.col("removed")).max(),
         world_ids=pl.col("world_id").filter("accepted").unique(maintain_order=True),
     )
     splits = map(drawn_split, configs["config_id"])
@@ -56,7 +59,7 @@ def _manifest(configs: pl.DataFrame, attempts: pl.DataFrame, held_out: Collectio
 CONFIGS = Kind(
     "configs",
     "One row per config, a request for a story, with the `world_ids` of its accepted worlds. `status` is `accepted`, "
-    "`rejected`, `pending`, or the reason why its last attempt gave no whole reply.",
+    "`rejected`, `removed`, `pending`, or the reason why its last attempt gave no whole reply.",
     _chunks,
     if_empty="There is no config to export. `narrative run` makes some; imported files have none.",
     one_file=True,

@@ -7,6 +7,7 @@ import polars as pl
 
 from narrative_assets.conversion import convert, losses
 from narrative_assets.export.selection import of_worlds
+from narrative_assets.generation.configs import stored_configs
 from narrative_assets.reading import read
 from narrative_assets.store.lookup import documents_of
 from narrative_assets.store.schema.generation import GENERATIONS
@@ -34,9 +35,11 @@ def replies(store: TableStore, batch: str, attempts: pl.DataFrame) -> dict[str, 
     return {name: _tidied(reply) for name, reply in rows.iter_rows()}
 
 
-def editor_files(store: TableStore, batch: str, worlds: pl.DataFrame) -> tuple[dict[str, bytes], int]:
+def editor_files(
+    store: TableStore, batch: str, worlds: pl.DataFrame, sources: dict[str, TidiedReply]
+) -> tuple[dict[str, bytes], int]:
     """Return the worlds' editor files, as indented JSON by `world_id`, and the number that conversion changed."""
-    documents, sources = documents_of(store, batch, worlds["world_id"].to_list()), replies(store, batch, worlds)
+    documents = documents_of(store, batch, worlds["world_id"].to_list())
     files, changed = {}, 0
     for name, generation in worlds.select("world_id", "generation_id").iter_rows():
         if sources[generation].is_draft:
@@ -47,6 +50,13 @@ def editor_files(store: TableStore, batch: str, worlds: pl.DataFrame) -> tuple[d
             files[name] = conversion.data
             changed += bool(conversion.diagnostics or losses(reading.diagnostics))
     return files, changed
+
+
+def with_configs(store: TableStore, batch: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Add each row's `config` as JSON, from which `narrative merge` reads it back."""
+    configs = {config.config_id: config for config in stored_configs(store, batch)}
+    texts = [None if number is None else msgspec.json.encode(configs[number]).decode() for number in rows["config_id"]]
+    return rows.with_columns(config=pl.Series(texts, dtype=pl.String))
 
 
 def _tidied(reply: str) -> TidiedReply:

@@ -4,21 +4,21 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import polars as pl
 
 from narrative_assets.duplicates.splits import SPLITS
 from narrative_assets.errors import NarrativeError, require_one_of
 from narrative_assets.export import card, chats, configs, playthroughs, tasks, transitions, worlds
 from narrative_assets.export.destination import staged, untracked_files
+from narrative_assets.export.facts import gather
+from narrative_assets.export.front_matter import front_matter
 from narrative_assets.export.kind import Kind
-from narrative_assets.export.selection import AUTHOR, Selection
+from narrative_assets.export.selection import Selection
 from narrative_assets.export.shards import Format, Shards
 from narrative_assets.parallel import Progress, silently
-from narrative_assets.pipeline.stage import StageContext
-from narrative_assets.pipeline.stages import minhash
-from narrative_assets.pipeline.stages.splits import split_corpus
+from narrative_assets.pipeline.freshness import require_corpus
 from narrative_assets.store.files import checksum
-from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
@@ -46,7 +46,7 @@ def kind_named(
     """
     require_one_of("mode", mode, ("draft", "raw"))
     plays = playthroughs.WITH_STATE if state else playthroughs.PLAYTHROUGHS
-    plain = (worlds.WORLDS, transitions.TRANSITIONS, configs.CONFIGS, plays)
+    plain = (worlds.WORLDS, worlds.INK, transitions.TRANSITIONS, configs.CONFIGS, plays)
     made = (chats.sft(mode, sent_prompts=sent_prompts), chats.pairs(mode), tasks.tasks(task_kinds, pairs))
     kinds = {kind.name: kind for kind in (*plain, *made)}
     require_one_of("kind of export", name, kinds)
@@ -73,21 +73,18 @@ def export(
         require_one_of("kind of duplicate", duplicate_kind, ("text", "structure"))
     if kind is configs.CONFIGS and (selection.where or selection.distinct):
         raise NarrativeError("An export of configs takes neither `where` nor `distinct`, which select worlds.")
-    if folder.is_relative_to(store.root / "tables"):
+    if any(folder.is_relative_to(store.root / name) for name in ("tables", "state", "index")):
         raise NarrativeError(f"{folder} is among the store's tables. Choose another folder.")
     one_file = kind.one_file and file_format == "jsonl"
-    authors: Counter[Any] = Counter()
+    require_corpus(store)
+    behind = [pl.DataFrame(schema=dict.fromkeys(("batch", "generation_id"), pl.String))]
     remarks: Counter[str] = Counter()
     with staged(folder, kind.name) as files:
-        # Batches that were built in the UI may be newer than the splits.
-        for batch in store.parts(WORLDS):
-            minhash.STAGE.run(StageContext(store, batch))
-        split_corpus(store)
         # The splits lie apart from the single file, so that `*.jsonl` gives each row once.
         shards = Shards(files, file_format, "splits/" if one_file else "")
         for chunk in kind.chunks(store, selection, progress):
             shards.add(chunk.rows)
-            authors.update(chunk.authors.select(AUTHOR).iter_rows())
+            behind.append(chunk.worlds.select("batch", "generation_id"))
             remarks.update(chunk.remarks)
             for name, data in chunk.files.items():
                 (files / name).write_bytes(data)
@@ -97,8 +94,9 @@ def export(
         if one_file:
             shards.concatenate(f"{kind.name}.jsonl")
         fingerprint = content_id(str([checksum(files / name) for split in names.values() for name in split]).encode())
-        text = card.front_matter(names, shards.schema, fingerprint)
-        text += card.description(kind, shards.counts, authors, selection, store.settings)
+        text = front_matter(names, shards.schema, fingerprint, store.settings.dataset)
+        facts = gather(store, pl.concat(behind))
+        text += card.description(kind, shards.counts, facts, selection, store.settings, fingerprint)
         (files / card.CARD).write_text(text, encoding="utf-8")
     notes = [f"{count:,} of the worlds {remark}." for remark, count in remarks.items() if count]
     if kind.name == "worlds" and (others := untracked_files(folder, kind.name, "*.json")):

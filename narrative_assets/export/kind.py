@@ -16,10 +16,15 @@ NO_WORLDS = (
 
 @dataclass(frozen=True)
 class Chunk:
-    """One chunk of an export. `rows` has a `split` column, and `authors` a row for each world behind them."""
+    """One chunk of an export.
+
+    `rows` has a `split` column, and `worlds` has the worlds behind them.
+
+    Those are given by `batch` and `generation_id`.
+    """
 
     rows: pl.DataFrame
-    authors: pl.DataFrame
+    worlds: pl.DataFrame
     files: Mapping[str, bytes] = field(default_factory=dict)
     # What the user should know, and how many worlds it holds for.
     remarks: Mapping[str, int] = field(default_factory=dict)

@@ -42,9 +42,10 @@ def selected_worlds(
     store: TableStore, selection: Selection, progress: Progress, *, rejected_too: bool = False
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     """Yield the selected worlds a few at a time, with their batch's name. A world in two batches comes once."""
-    with store.connect() as connection:
+    query = _query(selection, rejected_too)
+    with store.connect(for_sql=query) as connection:
         try:
-            connection.execute(f"CREATE TEMP TABLE chosen AS {_query(selection, rejected_too)}", [selection.split])
+            connection.execute(f"CREATE TEMP TABLE chosen AS {query}", [selection.split])
         except duckdb.Error as error:
             raise NarrativeError(f"Cannot select the worlds: {sql_error(error)}") from error
         done, total = 0, connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0]

@@ -7,8 +7,7 @@ import polars as pl
 from narrative_assets.export.kind import Chunk, Kind
 from narrative_assets.export.selection import Selection, of_worlds, selected_worlds
 from narrative_assets.parallel import Progress
-from narrative_assets.pipeline.stage import StageContext
-from narrative_assets.pipeline.stages import transitions
+from narrative_assets.pipeline.freshness import require_transitions
 from narrative_assets.store.schema import dynamics
 from narrative_assets.store.table_store import TableStore
 
@@ -17,14 +16,11 @@ _OPERATOR = ("character", "property", "delta", "perceived", "spool", "value_befo
 
 
 def traced_worlds(store: TableStore, selection: Selection, progress: Progress) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Yield the selected worlds, after bringing each batch's transitions up to date.
-
-    A run that stopped between judging and tracing must not leave worlds out of an export.
-    """
+    """Yield the selected worlds, or raise if a run that stopped early has left some without their transitions."""
     traced = None
     for batch, worlds in selected_worlds(store, selection, progress):
         if batch != traced:
-            transitions.STAGE.run(StageContext(store, batch))
+            require_transitions(store, batch)
             traced = batch
         yield batch, worlds
 

@@ -1,17 +1,21 @@
 """The space of configs: what a writer is asked for. Config number n is a function of the seed and n alone."""
 
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import product
 from math import comb, prod
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import polars as pl
 from msgspec import Struct
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.catalogues import Catalogue, default_catalogue, load_catalogue
 from narrative_assets.quality.brief import Brief
 from narrative_assets.settings import SpaceSettings
+from narrative_assets.store.batches import is_numbered
 from narrative_assets.store.schema.generation import CONFIGS
 from narrative_assets.store.table_store import TableStore
 
@@ -146,7 +150,12 @@ def _sizes(settings: SpaceSettings) -> tuple[tuple[int, ...], ...]:
 
 def stored_configs(store: TableStore, batch: str) -> list[Config]:
     """Read a batch's configs."""
-    rows = store.read(CONFIGS, batch).to_dicts()
+    return configs_in(store.read(CONFIGS, batch))
+
+
+def configs_in(frame: pl.DataFrame) -> list[Config]:
+    """Convert rows of `configs`."""
+    rows = frame.to_dicts()
     return msgspec.convert([row | {"fields": msgspec.json.decode(row["fields"] or "{}")} for row in rows], list[Config])
 
 
@@ -199,12 +208,71 @@ def config_space(store: TableStore) -> ConfigSpace:
     return ConfigSpace(store.settings.configs, store.root)
 
 
-def check_numbering(store: TableStore) -> None:
-    """Record the settings that decide what config n is, or raise if the store was built with others."""
+def numbered_configs(store: TableStore, numbers: Sequence[int]) -> dict[int, Config]:
+    """Give the store's configs of these numbers, whether they are stored yet or not. It has none beyond its batches."""
+    settings, space = store.settings, config_space(store)
+    wanted = [n for n in numbers if 0 <= n < min(space.size, settings.batches * settings.batch_size)]
+    batches = {f"{n // settings.batch_size:04}" for n in wanted}
+    stored = {config.config_id: config for batch in batches for config in stored_configs(store, batch)}
+    taken = _taken(store) if set(wanted) - stored.keys() and has_grown(store) else {}
+
+    def drawn(n: int) -> Config:
+        # A story that an earlier catalogue gave to config m is not asked for twice. The place of m in today's order
+        # is free, so n takes that, and no two numbers can end at the same place.
+        place = n
+        while (earlier := taken.get(_story(config := space.config(settings.seed, place)))) is not None:
+            place = earlier
+        return msgspec.structs.replace(config, config_id=n)
+
+    return {n: stored.get(n) or drawn(n) for n in wanted}
+
+
+def has_grown(store: TableStore) -> bool:
+    """Say whether some of the store's configs may have been drawn from another catalogue than today's."""
+    recorded = store.numbering()
+    return bool(recorded.get("grown")) or recorded.get("catalogue") not in (None, _catalogue_name(store))
+
+
+def numbering(store: TableStore) -> dict[str, Any]:
+    """Give the settings that decide what config n is. Raises if they would renumber the configs that exist."""
     settings = store.settings
     now = {"seed": settings.seed, "batch_size": settings.batch_size, **msgspec.to_builtins(settings.configs)}
-    now["catalogue"] = config_space(store).fingerprint if settings.configs.catalogue else "built-in"
-    store.fix_numbering(now)
+    del now["catalogue"]
+    store.check_numbering(now)
+    now["catalogue"] = _catalogue_name(store)
+    if store.numbering().get("catalogue") not in (None, now["catalogue"]):
+        _refuse_shrinking(store)
+    return now | ({"grown": True} if has_grown(store) else {})
+
+
+def _catalogue_name(store: TableStore) -> str:
+    return config_space(store).fingerprint if store.settings.configs.catalogue else "built-in"
+
+
+def _own_configs(store: TableStore) -> Iterator[Config]:
+    return (config for batch in store.parts(CONFIGS) if is_numbered(batch) for config in stored_configs(store, batch))
+
+
+def _story(config: Config) -> tuple[object, ...]:
+    """All that a config asks for, without its number and its fields, and whatever the catalogue's order."""
+    sizes = (config.characters, config.encounters, config.spools, config.endings)
+    return config.setting, *sorted(config.themes), *sorted(config.axes), sizes, config.structure, config.tone
+
+
+def _taken(store: TableStore) -> dict[tuple[object, ...], int]:
+    return {_story(config): config.config_id for config in _own_configs(store)}
+
+
+def _refuse_shrinking(store: TableStore) -> None:
+    names = {key: set(entries) for key, entries in config_space(store).catalogue.names().items()}
+    for config in _own_configs(store):
+        used = [config.setting], config.themes, config.axes, [config.structure], [config.tone]
+        for key, entries in zip(names, used, strict=True):
+            if gone := set(entries) - names[key]:
+                raise NarrativeError(
+                    f"The catalogue no longer has {min(gone)!r} in `{key}`, which config {config.config_id} uses. "
+                    "A store's catalogue can only grow: put that back, or set NARRATIVE_HOME to another folder."
+                )
 
 
 def batches_for(store: TableStore, worlds: int) -> dict[str, int]:

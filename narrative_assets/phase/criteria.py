@@ -1,8 +1,10 @@
 """Each kind of query, as SQL that scores worlds and a sentence that says why one matched."""
 
+import glob
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import duckdb
@@ -52,14 +54,15 @@ def like(store: TableStore, wanted: Probe) -> Criterion:
     return Criterion("like", _cosines("phase_vectors"), {"vector": wanted.codes.tolist()}, explain)
 
 
-def meaning(store: TableStore, wanted: Codes) -> Criterion:
-    """Score worlds by the cosine of their text embedding with the query's."""
+def meaning(store: TableStore, wanted: Codes, files: Sequence[Path]) -> Criterion:
+    """Score worlds by the cosine of their text embedding, from these files, with the query's."""
 
     def explain(row: Row) -> Row:
         start = _rows(store, ENCOUNTERS, row).filter("is_start")["text"].first()
         return {"why": f"by meaning; it opens “{_clipped(str(start or ''))}”"}
 
-    return Criterion("meaning", _cosines("text_vectors"), {"vector": wanted.tolist()}, explain)
+    parameters = {"vector": wanted.tolist(), "files": [glob.escape(file.as_posix()) for file in files]}
+    return Criterion("meaning", _cosines("read_parquet($files, hive_partitioning = false)"), parameters, explain)
 
 
 def lexical(text: str) -> Criterion:

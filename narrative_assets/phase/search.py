@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import duckdb
 import polars as pl
 
 from narrative_assets import embeddings
@@ -12,11 +12,12 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.phase import criteria, ranking, snapshot, text_embeddings
 from narrative_assets.phase.query import Filters, Hit, parse_arc, parse_move
 from narrative_assets.phase.similarity import probe
-from narrative_assets.phase.text_embeddings import embed_store
+from narrative_assets.phase.text_embeddings import embedded_files
 from narrative_assets.reading import load
 from narrative_assets.store.lookup import is_world_id, stored_world
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
+from narrative_assets.store.verdicts import stale_verdicts
 from narrative_assets.storyworld.model import World
 
 MOST_HITS = 1000
@@ -56,29 +57,31 @@ def search(
     path, move = None if arc is None else parse_arc(arc), None if transition is None else parse_move(transition)
     filters = Filters(accepted, min_reward, theme, min_encounters, max_encounters)
     store = TableStore.open(None if home is None else Path(home).expanduser())
-    if not snapshot.read_manifest(store.root).rows:
+    manifest, tell = snapshot.read_manifest(store.root), progress or (lambda line: None)
+    is_indexed = snapshot.is_current(store, manifest)
+    if is_indexed and not manifest.rows:
         raise NarrativeError(
             f"The store in {store.root} has no world to search. `narrative run` or `narrative import` adds some."
         )
+    if stale := stale_verdicts(store):
+        tell(stale)
     wanted = None if like is None else probe(_world(store, like))
     asked = [] if wanted is None else [criteria.like(store, wanted)]
-    if text is not None:
-        asked.append(_text_criterion(store, text, lexical, progress or (lambda line: None)))
-    try:
-        with store.connect() as connection:
-            if path is not None:
-                asked.append(criteria.arc(store, connection, path))
-            if move is not None:
-                asked.append(criteria.transition(store, connection, move))
+    with TemporaryDirectory() as scratch, store.connect() as connection:
+        if text is not None:
+            # A read-only store cannot keep the embeddings, so they are made for this search alone.
+            cache = store if store.is_writable else TableStore(Path(scratch), store.settings)
+            asked.append(_text_criterion(store, cache, text, lexical, tell))
+        if path is not None:
+            asked.append(criteria.arc(store, connection, path))
+        if move is not None:
+            asked.append(criteria.transition(store, connection, move))
+        if wanted is not None and len(asked) == 1 and is_indexed:
+            best = ranking.by_index(connection, snapshot.current_index(store.root), wanted.codes, filters, k)
+        else:
             if wanted is not None and len(asked) == 1:
-                best = ranking.by_index(connection, snapshot.current_index(store.root), wanted.codes, filters, k)
-            else:
-                best = ranking.by_scanning(connection, asked, filters, k)
-    except (duckdb.IOException, duckdb.InvalidInputException) as error:
-        cause = str(error).splitlines()[0]
-        raise NarrativeError(
-            f"Cannot read the store ({cause}). Restore that file, or remove it and run again."
-        ) from error
+                tell("The index is behind the corpus, so every world is compared. `narrative repair` catches up.")
+            best = ranking.by_scanning(connection, asked, filters, k)
     return [hit for ranked in best if (hit := _hit(store, asked, ranked)) is not None]
 
 
@@ -95,14 +98,15 @@ def _world(store: TableStore, like: World | str | os.PathLike[str]) -> World:
     return stored_world(store, like) if isinstance(like, str) and is_world_id(like) else load(like)
 
 
-def _text_criterion(store: TableStore, text: str, lexical: bool, tell: Callable[[str], None]) -> criteria.Criterion:
+def _text_criterion(
+    store: TableStore, cache: TableStore, text: str, lexical: bool, tell: Callable[[str], None]
+) -> criteria.Criterion:
     if lexical or not embeddings.is_installed():
         tell("Text ranking is lexical." + ("" if lexical else f" To rank by meaning: {embeddings.INSTALL_HINT}"))
         return criteria.lexical(text)
     tell(f"Text ranking is by meaning, with {text_embeddings.MODEL}.")
     wanted = text_embeddings.embed([text])[0]
-    embed_store(store, tell)
-    return criteria.meaning(store, wanted)
+    return criteria.meaning(store, wanted, embedded_files(store, cache, tell))
 
 
 def _hit(store: TableStore, asked: list[criteria.Criterion], ranked: ranking.Ranked) -> Hit | None:

@@ -16,6 +16,9 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.phase.encoding import ENCODING_VERSION
 from narrative_assets.phase.index import Manifest, PhaseIndex
 from narrative_assets.store.files import replacing
+from narrative_assets.store.schema.corpus import REMOVALS, WHOLE
+from narrative_assets.store.schema.phase import PHASE_VECTORS
+from narrative_assets.store.table_store import TableStore
 
 _REMEDY = "Run `narrative repair`, or materialize phase_index in `narrative ui`."
 
@@ -27,6 +30,17 @@ class UnusableIndexError(NarrativeError):
 def index_path(root: Path) -> Path:
     """Return the path of a store's index."""
     return root / "index" / "phase.npz"
+
+
+def wanted_parts(store: TableStore) -> dict[str, str]:
+    """Give, by batch, a checksum of what the index should hold: the batch's vectors, less the removed worlds."""
+    removed = store.checksum(REMOVALS, WHOLE) or ""
+    return {batch: f"{store.checksum(PHASE_VECTORS, batch)}{removed}" for batch in store.parts(PHASE_VECTORS)}
+
+
+def is_current(store: TableStore, manifest: Manifest) -> bool:
+    """Say whether an index holds what it should."""
+    return {part.batch: part.checksum for part in manifest.parts} == wanted_parts(store)
 
 
 def write_index(root: Path, index: PhaseIndex) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
@@ -42,14 +43,16 @@ def embed(texts: Sequence[str]) -> Codes:
         raise NarrativeError(f"{error} --lexical ranks by words, without it.") from error
 
 
-def embed_store(store: TableStore, tell: Callable[[str], None]) -> int:
-    """Embed the worlds that lack a vector, saving each batch as it is done, and return their number."""
-    return sum(
-        EMBEDDINGS.update(
-            store, batch, RECIPE, partial(playable_ids, store, batch), partial(_embedded, store, batch, tell)
-        )
-        for batch in store.parts(DOCUMENTS)
-    )
+def embedded_files(store: TableStore, cache: TableStore, tell: Callable[[str], None]) -> list[Path]:
+    """List a file of embeddings for each batch. Those that the store lacks are made, and kept in `cache`."""
+    files = []
+    for batch in store.parts(DOCUMENTS):
+        ids = partial(playable_ids, store, batch)
+        holder = store if EMBEDDINGS.is_current(store, batch, RECIPE, ids()) else cache
+        if holder is cache:
+            EMBEDDINGS.update(cache, batch, RECIPE, ids, partial(_embedded, store, batch, tell))
+        files.append(holder.path(TEXT_VECTORS, batch))
+    return files
 
 
 def _embedded(

@@ -1,9 +1,8 @@
-"""Building, importing and repairing. A runner takes each batch through the stages, in this process or in Dagster."""
+"""Building the corpus. A runner takes each batch through the stages, in this process or in Dagster."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 from narrative_assets.errors import NarrativeError
@@ -15,9 +14,7 @@ from narrative_assets.pipeline.checks import checks_of
 from narrative_assets.pipeline.graph import STAGES, stages
 from narrative_assets.pipeline.stage import Handover, StageContext
 from narrative_assets.pipeline.stages.validate import has_old_verdicts
-from narrative_assets.pipeline.status import store_status
 from narrative_assets.progress import ProgressDisplay
-from narrative_assets.settings import IMPORTED
 from narrative_assets.store.schema.corpus import WHOLE
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.table_store import TableStore
@@ -40,6 +37,7 @@ WITH tried AS (
     LEFT JOIN origins USING (batch, generation_id)
     LEFT JOIN (SELECT batch, world_id, accepted, rejection FROM worlds) USING (batch, world_id)
     WHERE writer = $writer AND recipe IS NOT DISTINCT FROM $recipe AND config_id < $worlds
+        AND NOT starts_with(batch, 'merged')
     GROUP BY config_id
 )
 SELECT count(*) FILTER (accepted), mode(reason) FILTER (accepted IS NOT TRUE) FROM tried
@@ -122,14 +120,18 @@ def build(store: TableStore, runner: Runner, writer: WriterChoice, most: int, ac
         if built:
             runner.refresh_corpus()
         raise
-    _finish(store, runner)
+    finish(store, runner)
 
 
-def _finish(store: TableStore, runner: Runner) -> None:
+def catch_up(runner: Runner, batches: Iterable[str]) -> None:
+    """Take what these batches hold through every stage, and ask no writer."""
+    for batch in batches:
+        runner.build_batch(batch, _NOTHING_NEW)
+
+
+def finish(store: TableStore, runner: Runner) -> None:
     """Judge again the batches that another judge or rubric has left, so that the corpus has one, and refresh it."""
-    for batch in store.parts(GENERATIONS):
-        if has_old_verdicts(store, batch):
-            runner.build_batch(batch, _NOTHING_NEW)
+    catch_up(runner, [batch for batch in store.parts(GENERATIONS) if has_old_verdicts(store, batch)])
     runner.refresh_corpus()
 
 
@@ -156,31 +158,3 @@ def steps_toward(store: TableStore, writer: Writer, goal: int, most: int) -> Ite
         # Enough to reach the goal at the rate so far, but never more than four times what that rate rests on.
         needed = (goal - accepted) * (worlds + 1) // (accepted + 1)
         worlds = min(most, worlds + min(needed, 3 * worlds if accepted else FAIR_TRIAL - worlds))
-
-
-def add(store: TableStore, runner: Runner, paths: Sequence[Path]) -> None:
-    """Import files and folders, and take them through every stage."""
-    runner.build_batch(IMPORTED, {"generated_storyworlds": {"paths": [str(path.resolve()) for path in paths]}})
-    _finish(store, runner)
-
-
-def repair(store: TableStore, runner: Runner) -> int:
-    """Rebuild what is damaged or behind from the stored replies, and give the number of batches that needed it."""
-    status = store_status(store)
-    if lost := next((problem for problem in status.problems if not problem.is_derived), None):
-        raise NarrativeError(f"{lost.path} is {lost.fault}, and cannot be rebuilt from the rest. {lost.remedy}")
-    for problem in status.problems:
-        Path(problem.path).unlink(missing_ok=True)
-    TableStore.open(store.root)  # Opening it writes the catalog again, if that was among them.
-    batches, errors = [each.batch for each in status.batches if each.state in ("behind", "damaged")], []
-    for batch in batches:
-        try:
-            runner.build_batch(batch, _NOTHING_NEW)
-        except NarrativeError as error:
-            errors.append(error)
-    if errors:
-        raise NarrativeError(
-            f"Of {len(batches):,} batches, {len(errors):,} could not be rebuilt. The first: {errors[0]}"
-        )
-    runner.refresh_corpus()
-    return len(batches)

@@ -16,7 +16,7 @@ class Check(NamedTuple):
 
     def broken_rows(self, store: TableStore, batch: str) -> list[tuple[Any, ...]]:
         """Run the check on one batch."""
-        with store.connect(batch) as connection:
+        with store.connect(batch, for_sql=self.query) as connection:
             return connection.execute(self.query).fetchall()
 
 

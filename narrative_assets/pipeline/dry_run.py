@@ -7,7 +7,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from narrative_assets.generation.configs import batches_for, check_numbering, config_space, stored_configs
+from narrative_assets.generation.configs import batches_for, config_space, numbering, stored_configs
 from narrative_assets.generation.writers.base import Writer
 from narrative_assets.generation.writers.model import ModelWriter, Usage
 from narrative_assets.generation.writers.registry import WriterChoice, make_writer
@@ -17,7 +17,7 @@ from narrative_assets.pipeline.graph import stages
 from narrative_assets.pipeline.stage import StageContext
 from narrative_assets.pipeline.stages.generate import open_tasks
 from narrative_assets.settings import Rubric, WriterSettings
-from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS
+from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.table_store import TableStore
 
 _SAMPLE = 20
@@ -35,8 +35,7 @@ class Estimate:
 
 def estimate(store: TableStore, choice: WriterChoice, worlds: int) -> Estimate:
     """Estimate the requests, tokens, cost and storage of the first `worlds` configs."""
-    if store.parts(CONFIGS):
-        check_numbering(store)  # It is on record already, so this only refuses what the run would refuse.
+    numbering(store)  # This refuses what the run would refuse.
     writer = make_writer(store, choice, pin=False)
     owed = sum(_owed(store, batch, count, writer) for batch, count in batches_for(store, worlds).items())
     space, size = config_space(store), min(_SAMPLE, worlds)

@@ -35,7 +35,9 @@ def next_batches(store: TableStore, in_progress: Collection[str]) -> dict[str, i
             # Its run will fail, and name the file.
             doubtful.append((batch, count))
             continue
-        if asked < count or status.behind or 2 * status.answered < count:
+        if status.problems and not all(problem.is_derived for problem in status.problems):
+            doubtful.append((batch, count))
+        elif asked < count or status.behind or 2 * status.answered < count:
             due.append((batch, count))
         elif status.answered < count:
             doubtful.append((batch, count))

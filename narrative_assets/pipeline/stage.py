@@ -1,10 +1,9 @@
 """What a stage is, and what it is given when it runs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
@@ -71,9 +70,7 @@ class Stage:
     """One step of the pipeline, and the asset of the same name. It never runs a stage that it depends on.
 
     `run` does what is missing and gives the number of items that needed work. A stage that is not `per_batch` spans the
-    corpus. `find_damage` lists its spoiled files, by default those that cannot be read, and `remedy` says what to do
-    about them if running the stage again cannot make them. `options` is a Struct that
-    declares what one run may set.
+    corpus. `options` is a Struct that declares what one run may set.
     """
 
     name: str
@@ -84,8 +81,6 @@ class Stage:
     per_batch: bool = True
     asks_a_model: bool = False
     is_current: Callable[[TableStore, str], bool] = lambda store, batch: True
-    find_damage: Callable[[TableStore, str], Iterable[Path]] | None = None
-    remedy: str | None = None
     options: type | None = None
     per_world: Callable[[TableStore], PerWorld] | None = None
 
@@ -121,7 +116,6 @@ def per_world_stage(
         deps,
         outputs.tables,
         is_current=is_current,
-        find_damage=outputs.damaged,
         per_world=per_world,
     )
 

@@ -14,7 +14,7 @@ from narrative_assets.settings import Rubric
 from narrative_assets.storyworld.diagnostics import ROOT, Diagnostic, Findings, by_severity
 
 # Raise this when a verdict can change, so that stores judge their replies again.
-JUDGE_VERSION = 2
+JUDGE_VERSION = 3
 # Fixed, so that a verdict depends on nothing but the story.
 EFFORT = Effort(plays=1000, states=3000, plays_per_target=150, guided_steps=300_000)
 

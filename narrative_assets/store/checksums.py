@@ -18,11 +18,20 @@ def with_checksum(data: bytes) -> bytes:
 
 def fails_checksum(path: Path) -> bool:
     """Say whether a file has changed since it was written. One without a checksum passes."""
-    data = path.read_bytes()
+    found = _stated(data := path.read_bytes())
+    return found is not None and found[1] != _digest(data[: found.start(1)] + _BLANK + data[found.end(1) :])
+
+
+def has_checksum(path: Path) -> bool:
+    """Say whether a file states a checksum, as one that another program wrote does not."""
+    return _stated(path.read_bytes()) is not None
+
+
+def _stated(data: bytes) -> re.Match[bytes] | None:
     footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
     # The last one, since the footer also quotes values of the columns.
     *_, found = (None, *_CHECKSUM.finditer(data, max(footer, 0)))
-    return found is not None and found[1] != _digest(data[: found.start(1)] + _BLANK + data[found.end(1) :])
+    return found
 
 
 def _digest(data: bytes) -> bytes:

@@ -4,8 +4,8 @@ import hashlib
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from polars.exceptions import ComputeError
@@ -24,10 +24,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+def replacing_all(
+    paths: Sequence[Path], swapping: Callable[[list[Path]], AbstractContextManager[object]] = nullcontext
+) -> Iterator[list[Path]]:
     """Yield temporary paths that replace `paths` if the block succeeds.
 
     All are written before any is replaced, in their order, so a full disk leaves every one of them as it was.
+    They are replaced inside `swapping`, which is given the temporary paths.
     """
     temporaries = [path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.tmp" for path in paths]
     try:
@@ -38,8 +41,9 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
             for temporary in temporaries:
                 with temporary.open("r+b") as written:
                     os.fsync(written.fileno())
-            for temporary, path in zip(temporaries, paths, strict=True):
-                temporary.replace(path)
+            with swapping(temporaries):
+                for temporary, path in zip(temporaries, paths, strict=True):
+                    temporary.replace(path)
         finally:
             for temporary in filter(Path.exists, temporaries):
                 temporary.unlink()
@@ -50,7 +54,7 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
 
 def sweep(root: Path) -> None:
     """Remove what killed writers have left among a store's tables and beside its index."""
-    for temporary in (*root.glob("tables/*/.*.tmp"), *root.glob("index/.*.tmp")):
+    for temporary in (*root.glob("tables/*/.*.tmp"), *root.glob("index/**/.*.tmp")):
         with suppress(FileNotFoundError):
             if time.time() - temporary.stat().st_mtime > _ABANDONED_SECONDS:
                 temporary.unlink()
@@ -79,3 +83,5 @@ def checksum(path: Path) -> str | None:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
     except FileNotFoundError:
         return None
+    except OSError as error:
+        raise NarrativeError(f"Cannot read {path}: {error.strerror}.") from error

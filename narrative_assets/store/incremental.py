@@ -32,6 +32,8 @@ class IncrementalTables:
 
     name: str
     tables: tuple[Table, ...]
+    # Gives the world of each key, from the rows. Without it, a key starts with its world's id.
+    worlds_of: Callable[[Frames], Mapping[str, str]] | None = None
 
     def update(
         self,
@@ -49,42 +51,35 @@ class IncrementalTables:
             wanted, done = keys(), self._done(store, batch, recipe)
             if done is not None and done == set(wanted):
                 return 0
-            done = done if done is not None and done < set(wanted) else set()
-            missing = [key for key in wanted if key not in done]
             kept = {table: store.read(table, batch) if done else table.frame() for table in self.tables}
+            kept, done = self._without(kept, done or set(), set(wanted))
+            missing = [key for key in wanted if key not in done]
             added = list(compute(missing, kept))
             whole = {table: pl.concat([kept[table], *(table.conform(each[table]) for each in added)]) for table in kept}
-            with store.lock(f"{self.name}-{batch}-files"):
-                store.write_together(
-                    batch, {table: rows.with_columns(batch=pl.lit(batch)) for table, rows in whole.items()}
-                )
-                record = _Manifest(recipe, list(wanted), self._checksums(store, batch))
-                write_bytes(self._record_path(store, batch), msgspec.json.encode(record))
+            store.write_together(batch, {each: rows.with_columns(batch=pl.lit(batch)) for each, rows in whole.items()})
+            record = _Manifest(recipe, list(wanted), self._checksums(store, batch))
+            write_bytes(self._record_path(store, batch), msgspec.json.encode(record))
             return len(missing)
-
-    def damaged(self, store: TableStore, batch: str) -> list[Path]:
-        """List the files that are gone, or are not as the stage last left them."""
-        # A run that is replacing them has not yet written their record.
-        with store.lock(f"{self.name}-{batch}-files"):
-            record, now = self._record(store, batch), self._checksums(store, batch)
-        return [
-            store.path(each, batch)
-            for each in self.tables
-            if record and record.checksums.get(each.name) != now[each.name]
-        ]
 
     def recipe(self, store: TableStore, batch: str) -> str | None:
         """Give the recipe that the batch's rows were made with, if it has any."""
         return record.recipe if (record := self._record(store, batch)) else None
 
-    def has_rows(self, store: TableStore, batch: str) -> bool:
-        """Say whether the batch's manifest lists any key."""
-        return (record := self._record(store, batch)) is not None and bool(record.keys)
+    def covers(self, store: TableStore, batch: str, keys: Sequence[str]) -> bool:
+        """Say whether the batch has the rows of just these keys, by whatever recipe."""
+        record = self._record(store, batch)
+        return record is not None and set(record.keys) == set(keys)
 
     def is_current(self, store: TableStore, batch: str, recipe: str, keys: Sequence[str]) -> bool:
-        """Say whether the batch's manifest has this recipe and these keys. Only `damaged` looks at the files."""
-        record = self._record(store, batch)
-        return record is not None and record.recipe == recipe and set(record.keys) == set(keys)
+        """Say whether the batch's files were made with this recipe, for these keys."""
+        return self._done(store, batch, recipe) == set(keys)
+
+    def _without(self, rows: Frames, done: set[str], wanted: set[str]) -> tuple[dict[Table, pl.DataFrame], set[str]]:
+        """Drop the worlds of the keys that are no longer wanted, and give the rows and the keys that are left."""
+        worlds = self.worlds_of(rows) if self.worlds_of else {key: key.partition(":")[0] for key in done}
+        stale = {worlds[key] for key in done - wanted}
+        left = {table: frame.filter(~pl.col("world_id").is_in(stale)) for table, frame in rows.items()}
+        return left, {key for key in done if worlds[key] not in stale}
 
     def _record_path(self, store: TableStore, batch: str) -> Path:
         return store.root / "state" / self.name / f"{batch}.json"

@@ -1,6 +1,7 @@
 """How a table is declared: once, for Parquet, DuckDB, Dagster and the manual alike."""
 
 import io
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,10 @@ import polars as pl
 
 from narrative_assets.store.checksums import BLANK_CHECKSUM, with_checksum
 
+# The name of a part: a batch, a hash, or a word with more behind it. What a file manager calls a copy is none of them.
+PART_NAME = re.compile(r"[0-9]{4}|[0-9a-f]{16}|[a-z][a-z0-9_-]*")
+# Each table's folder has this file, with its columns and no rows: a view fails on a pattern that matches nothing.
+EMPTY_PART = "_schema"
 # A column's type, as DuckDB shows it and as Parquet holds it. A view casts where the two differ.
 _STORED: dict[str, pl.DataType] = {
     "VARCHAR": pl.String(),
@@ -47,7 +52,7 @@ class Column:
         return f'"{self.name}"{cast}'
 
 
-BATCH = Column("batch", "VARCHAR", "The partition: `0000`, `0001`… or `imported`.")
+BATCH = Column("batch", "VARCHAR", "`0000`, `0001`…; for imports `imported`, `imported-0001`…; or `merged-0001`…")
 WORLD_ID = Column("world_id", "VARCHAR", "A hash of the world's content. It is unique within a batch.")
 CONFIG_ID = Column("config_id", "BIGINT", "The config's number. Null for an imported file.")
 
@@ -57,12 +62,23 @@ class Table:
     """The definition of a table.
 
     Columns may be added in a later release, and read as null in older files. None may be removed or retyped.
+    A table that `is_cache` is filled by the commands that read, and so lies apart from the others.
     """
 
     name: str
     description: str
     columns: tuple[Column, ...]
     rows_per_group: int = 50_000
+    is_cache: bool = False
+
+    @property
+    def folder(self) -> str:
+        """The folder of its files, from the store's."""
+        return f"{'index' if self.is_cache else 'tables'}/{self.name}"
+
+    def path(self, root: Path, part: str) -> Path:
+        """Return the path of the Parquet file that holds one part."""
+        return root / self.folder / f"{part}.parquet"
 
     @property
     def schema(self) -> dict[str, pl.DataType]:

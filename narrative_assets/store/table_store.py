@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import duckdb
@@ -15,12 +16,16 @@ from filelock import FileLock
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.settings import Settings, parse_settings, read_settings, toml_text
-from narrative_assets.store import catalog, migrations
-from narrative_assets.store.checksums import fails_checksum
-from narrative_assets.store.files import checksum, replacing_all, write_bytes
+from narrative_assets.store import catalog, migrations, records
+from narrative_assets.store.files import replacing_all, write_bytes
+from narrative_assets.store.queries import sql_error
+from narrative_assets.store.schema import DERIVED
+from narrative_assets.store.schema.corpus import REMOVALS
 from narrative_assets.store.table import Table
 
 SETTINGS_FILE = "narrative.toml"
+REPAIR = "Run `narrative repair`."
+RESTORE = "Restore it from a copy. Failing that, `narrative repair --accept-loss` goes on without it."
 _RECORD_FILE = "store.json"
 
 
@@ -55,13 +60,16 @@ class TableStore:
     settings: Settings
 
     @classmethod
-    def open(cls, root: Path | None = None) -> "TableStore":
-        """Open an existing store, migrating it and rebuilding its catalog if they are out of date."""
+    def open(cls, root: Path | None = None, *, upgrade: bool = True) -> "TableStore":
+        """Open an existing store, and `upgrade` its format and its catalog unless it is read-only."""
         root = (root or default_home()).resolve()
-        if not (root / _RECORD_FILE).is_file():
+        if not is_store(root):
             raise NarrativeError(f"There is no store in {root}. Make one with `narrative run`, or set NARRATIVE_HOME.")
-        _migrate(root)
-        store = cls(root, read_settings(root / SETTINGS_FILE))
+        record, store = _read_record(root), cls(root, read_settings(root / SETTINGS_FILE))
+        if not (upgrade and store.is_writable):
+            return store
+        if record.format_version < migrations.format_version():
+            _migrate(root)
         if not catalog.catalog_is_current(root):
             with store.lock("catalog"):
                 catalog.write_catalog(root)
@@ -81,6 +89,7 @@ class TableStore:
             if not (root / SETTINGS_FILE).exists() or any(getattr(settings, key) != asked[key] for key in asked):
                 write_settings(root / SETTINGS_FILE, asked)
             if record is None:
+                (root / records.FOLDER).mkdir(parents=True, exist_ok=True)
                 write_bytes(root / _RECORD_FILE, msgspec.json.encode(_StoreInfo(migrations.format_version())))
         return cls.open(root)
 
@@ -95,31 +104,43 @@ class TableStore:
         except msgspec.ValidationError as error:
             raise NarrativeError(f"Bad option: {str(error).replace('`$.', '`')}.") from None
 
+    @property
+    def is_writable(self) -> bool:
+        """Whether this user may change the store."""
+        return os.access(self.root, os.W_OK)
+
+    def numbering(self) -> dict[str, Any]:
+        """Give the recorded settings that decide what config n is. It is empty until there is a config."""
+        return _read_record(self.root).fixed if (self.root / _RECORD_FILE).exists() else {}
+
+    def check_numbering(self, now: dict[str, Any]) -> None:
+        """Raise if these settings differ from the recorded ones."""
+        _refuse_changes(self.root, self.numbering(), now)
+
     def fix_numbering(self, now: dict[str, Any]) -> None:
-        """Record the settings that decide what config n is, or raise if they are not the recorded ones."""
+        """Record the settings that decide what config n is."""
         with self.lock("store"):
-            record = _read_record(self.root)
-            _refuse_changes(self.root, record.fixed, now)
-            if not record.fixed:
+            if (record := _read_record(self.root)).fixed != now:
                 write_bytes(self.root / _RECORD_FILE, msgspec.json.encode(_StoreInfo(record.format_version, now)))
 
     def path(self, table: Table, part: str) -> Path:
         """Return the path of the Parquet file that holds one part of a table."""
-        return self.root / "tables" / table.name / f"{part}.parquet"
+        return table.path(self.root, part)
 
     def parts(self, table: Table) -> list[str]:
-        """List the parts of a table that have been written, in order."""
-        files = (self.root / "tables" / table.name).glob("*.parquet")
-        return sorted(path.stem for path in files if path.stem != catalog.EMPTY_PART)
+        """List the parts of a table that have been written, in order, even if one has since been lost."""
+        return records.parts(self.root, table)
 
     def checksum(self, table: Table, part: str) -> str | None:
-        """Return the checksum of a part's file, or None if it has not been written."""
-        return checksum(self.path(table, part))
+        """Return the checksum of a part's file, or None if it has no file."""
+        return records.current_checksum(self.root, table, part)
 
     def read(self, table: Table, part: str, *columns: str, where: pl.Expr | None = None) -> pl.DataFrame:
-        """Read one part of a table, with all columns unless some are named. An unwritten part has no rows."""
-        path = self.path(table, part)
-        if not path.exists():
+        """Read one part of a table, with all columns unless some are named, and with the rows of removed worlds.
+
+        An unwritten part has no rows. One that is lost or damaged raises NarrativeError.
+        """
+        if not (path := self.checked_path(table, part)).exists():
             return table.frame().select(columns or pl.all())
         try:
             # From one open file, so that a part which is replaced meanwhile is still read whole.
@@ -127,21 +148,22 @@ class TableStore:
                 rows = pl.scan_parquet(file, schema=table.schema, missing_columns="insert", extra_columns="ignore")
                 return (rows if where is None else rows.filter(where)).select(columns or pl.all()).collect()
         except (pl.exceptions.PolarsError, OSError) as error:
-            cause = str(error).splitlines()[0]
-            raise NarrativeError(f"Cannot read {path} ({cause}). Restore it, or remove it and run again.") from error
+            raise NarrativeError(f"Cannot read {path} ({str(error).splitlines()[0]}). {remedy(table)}") from error
 
-    def damaged(self, part: str, *tables: Table, owed: bool = False) -> list[Path]:
-        """List the files that cannot be read or fail their checksum, and the missing ones if they are `owed`."""
-        return [self.path(table, part) for table in tables if self._is_damaged(table, part, owed)]
+    def checked_path(self, table: Table, part: str) -> Path:
+        """Return the path of a part's file, or raise if that is lost or damaged."""
+        if fault := records.fault(self.root, table, part):
+            raise NarrativeError(f"{self.path(table, part)} is {fault}. {remedy(table)}")
+        return self.path(table, part)
 
-    def _is_damaged(self, table: Table, part: str, owed: bool) -> bool:
+    def damaged(self, part: str, *tables: Table) -> list[Path]:
+        """List the files of these tables that are lost or damaged."""
+        return [self.path(table, part) for table in tables if records.fault(self.root, table, part)]
+
+    def forget_if_missing(self, table: Table, part: str) -> None:
+        """Take a lost file for one that was never written. This is for the command that can write it again."""
         if not self.path(table, part).exists():
-            return owed
-        try:
-            self.read(table, part)
-        except NarrativeError:
-            return True
-        return fails_checksum(self.path(table, part))
+            records.forget(self.root, table, part)
 
     def write(self, table: Table, part: str, frame: pl.DataFrame) -> None:
         """Replace one part of a table atomically."""
@@ -153,7 +175,11 @@ class TableStore:
         The first table is replaced last, so that whoever sees one of its new rows sees all that belongs to it.
         """
         tables = list(frames)[::-1]
-        with replacing_all([self.path(table, part) for table in tables]) as temporaries:
+
+        def recorded(written: list[Path]) -> AbstractContextManager[None]:
+            return records.replacing(self.root, part, dict(zip(tables, written, strict=True)))
+
+        with replacing_all([self.path(table, part) for table in tables], recorded) as temporaries:
             for table, temporary in zip(tables, temporaries, strict=True):
                 table.write(frames[table], temporary)
 
@@ -162,14 +188,48 @@ class TableStore:
         return _lock(self.root, name)
 
     @contextmanager
-    def connect(self, batch: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Open an in-memory DuckDB with the store's views, of one batch if it is named."""
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            catalog.define_views(connection, self.root, batch)
-            yield connection
+    def connect(self, batch: str | None = None, *, for_sql: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Open an in-memory DuckDB with the store's views, of one batch if it is named.
+
+        With `for_sql`, only the views that this text names are defined.
+        A query that uses a table with a lost or damaged file ends the block with NarrativeError.
+        """
+        refusals: list[NarrativeError] = []
+
+        def files(table: Table) -> list[Path]:
+            try:
+                parts = self.parts(table) if batch is None or table is REMOVALS else [batch]
+                return [path for part in parts if (path := self.checked_path(table, part)).exists()]
+            except NarrativeError as error:
+                refusals.append(error)
+                raise
+
+        with TemporaryDirectory() as scratch, duckdb.connect(config={"autoinstall_known_extensions": False}) as opened:
+            try:
+                catalog.define_views(opened, self.root, Path(scratch), files, bool(self.parts(REMOVALS)), for_sql)
+                yield opened
+            except (duckdb.Error, NarrativeError, pl.exceptions.PolarsError) as error:
+                # DuckDB wraps a refusal in an error of its own, and a caller may have wrapped that.
+                if refusals:
+                    raise refusals[0] from None
+                if isinstance(error, duckdb.IOException | duckdb.InvalidInputException):
+                    raise NarrativeError(f"{sql_error(error)}. `narrative status` checks the store's files.") from error
+                raise
+
+
+def remedy(table: Table) -> str:
+    """Say what to do about a lost or damaged file of this table."""
+    return REPAIR if table in DERIVED else RESTORE
+
+
+def is_store(folder: Path) -> bool:
+    """Say whether a folder holds a store."""
+    return (folder / _RECORD_FILE).is_file()
 
 
 def _lock(root: Path, name: str) -> FileLock:
+    if is_store(root) and not all(os.access(each, os.W_OK) for each in (root, root / "locks") if each.exists()):
+        raise NarrativeError(f"The store in {root} is read-only. Copy it, and set NARRATIVE_HOME to the copy.")
     try:
         (root / "locks").mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -188,8 +248,6 @@ def _read_record(root: Path) -> _StoreInfo:
 
 
 def _migrate(root: Path) -> None:
-    if _read_record(root).format_version == migrations.format_version():
-        return
     with _lock(root, "store"):
         while (record := _read_record(root)).format_version < migrations.format_version():
             migrations.STEPS[record.format_version - 1](root)

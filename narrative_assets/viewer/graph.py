@@ -1,4 +1,4 @@
-"""A world's story graph, laid out by Graphviz. Graphviz is given numbers alone, and never sees the story's text."""
+"""A world's story graph: its encounters, and the likeliest ways between them."""
 
 import textwrap
 from collections.abc import Iterator
@@ -10,13 +10,12 @@ from narrative_assets.engine import vm
 from narrative_assets.engine.reference import ReferenceGame
 from narrative_assets.engine.survey import Survey
 from narrative_assets.quality.secrets import Secrets
+from narrative_assets.viewer.layout import lay_out
 
-WIDTH, HEIGHT, _MARGIN = 136, 54, 12
 _LETTERS_IN_A_LINE = 19
 # Beyond this many edges for each encounter, the picture keeps the likeliest.
 _EDGES_PER_NODE = 2.2
 _FEWEST_EDGES_KEPT = 60
-_ALONE_IN_A_ROW = 5
 
 
 @dataclass
@@ -63,7 +62,12 @@ def story_graph(survey: Survey, secrets: Secrets) -> Graph:
     """Build and lay out the graph of a story's encounters, keeping its likeliest edges."""
     nodes, edges = _nodes(survey, secrets), _edges(survey, secrets)
     drawn = _likeliest(edges, max(_FEWEST_EDGES_KEPT, int(_EDGES_PER_NODE * len(nodes))))
-    return Graph(nodes, drawn, len(edges) - len(drawn), *_lay_out(nodes, drawn, survey.start))
+    layout = lay_out(len(nodes), [(edge.source, edge.target, edge.share) for edge in drawn], survey.start)
+    for node, centre in zip(nodes, layout.centres, strict=True):
+        node.x, node.y = centre
+    for edge, path in zip(drawn, layout.paths, strict=True):
+        edge.path = path
+    return Graph(nodes, drawn, len(edges) - len(drawn), layout.width, layout.height)
 
 
 def _nodes(survey: Survey, secrets: Secrets) -> list[Node]:
@@ -132,44 +136,3 @@ def _likeliest(edges: list[Edge], most: int) -> list[Edge]:
     needed = set(map(id, kept.values()))
     needed.update([id(edge) for edge in ranked if id(edge) not in needed][: max(0, most - len(needed))])
     return [edge for edge in edges if id(edge) in needed]
-
-
-def _deepest(edges: list[Edge], start: int) -> int:
-    reached = [start]
-    for source in reached:
-        reached += [edge.target for edge in edges if edge.source == source and edge.target not in reached]
-    return reached[-1]
-
-
-def _lay_out(nodes: list[Node], edges: list[Edge], start: int) -> tuple[float, float]:
-    """Place the nodes and edges, and return the picture's size."""
-    import pygraphviz
-
-    # The limits keep a world of a thousand encounters to seconds.
-    graph = pygraphviz.AGraph(directed=True, nodesep=0.22, ranksep=0.42, nslimit=20, mclimit=1)
-    graph.node_attr.update(shape="box", label="", fixedsize=True, width=WIDTH / 72, height=HEIGHT / 72)
-    graph.edge_attr.update(arrowsize=0.8)
-    graph.add_nodes_from(sorted(range(len(nodes)), key=lambda number: number != start))
-    for edge in sorted(edges, key=lambda edge: -edge.share):
-        graph.add_edge(edge.source, edge.target, weight=1 + round(9 * edge.share))
-    # What nothing leads to would stand beside the start, so it hangs unseen below the rest.
-    alone = [number for number in range(len(nodes)) if number != start and not graph.degree(number)]
-    for first in range(0, len(alone), _ALONE_IN_A_ROW):
-        row = alone[first : first + _ALONE_IN_A_ROW]
-        above = alone[first - _ALONE_IN_A_ROW : first] or [_deepest(edges, start)] * len(row)
-        graph.add_edges_from(zip(above, row, strict=False))
-    graph.layout("dot")
-    left, bottom, right, top = map(float, graph.graph_attr["bb"].split(","))
-
-    def point(text: str) -> tuple[float, float]:
-        x, y = map(float, text.split(",")[-2:])
-        return round(x - left + _MARGIN, 1), round(top - y + _MARGIN, 1)
-
-    for number, node in enumerate(nodes):
-        node.x, node.y = point(graph.get_node(number).attr["pos"])
-    for edge in edges:
-        tip, tail, *controls = (
-            "{},{}".format(*point(each)) for each in graph.get_edge(edge.source, edge.target).attr["pos"].split()
-        )
-        edge.path = f"M{tail}C{' '.join(controls)}L{tip}"
-    return round(right - left + 2 * _MARGIN), round(top - bottom + 2 * _MARGIN)

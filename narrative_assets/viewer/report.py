@@ -1,7 +1,9 @@
 """The corpus report: a page with charts and links, and the same tables as Markdown."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,13 @@ import duckdb
 from markupsafe import Markup
 
 from narrative_assets.evaluation.metrics import TARGETS
+from narrative_assets.quality.custom import rubric_fingerprint
+from narrative_assets.quality.verdict import JUDGE_VERSION
 from narrative_assets.store.files import write_bytes
 from narrative_assets.store.queries import queries, summary
 from narrative_assets.store.schema.training import TRAINING_METRICS
 from narrative_assets.store.table_store import TableStore
+from narrative_assets.storyworld.model import content_id
 from narrative_assets.viewer.charts import Bar, bars_svg, lines_svg, training_curves
 from narrative_assets.viewer.rendering import page
 from narrative_assets.viewer.world_page import stored_page
@@ -69,9 +74,10 @@ class Report:
     charts: dict[str, str]
 
 
-def write_report(store: TableStore) -> Report:
-    """Write report.html, report.md and the pages that they link."""
-    with store.lock("report"), store.connect() as connection:
+def write_report(store: TableStore, folder: Path | None = None) -> Report:
+    """Write report.html, report.md and the pages that they link, in the store unless a folder is given."""
+    lock, folder = (nullcontext(), folder) if folder else (store.lock("report"), store.root)
+    with lock, store.connect() as connection:
         sections = summarize(connection)
         drawn = {each.name: bars_svg(each.title, bars) for each in sections if (bars := _bars(store, each))}
         runs = [name for (name,) in connection.execute(_LATEST_RUNS).fetchall()]
@@ -83,13 +89,13 @@ def write_report(store: TableStore) -> Report:
             charts={name: Markup(svg) for name, svg in drawn.items()},
             curves={name: [Markup(lines_svg([each])) for each in lines] for name, lines in curves.items() if lines},
             links=_world_pages(
-                store, connection, {row[0] for each in sections if each.name in _LINKED for row in each.values}
+                store, connection, folder, {row[0] for each in sections if each.name in _LINKED for row in each.values}
             ),
         )
-        write_bytes(store.root / _MARKDOWN, (markdown := _markdown(sections)).encode())
-        write_bytes(store.root / _PAGE, text.encode())
+        write_bytes(folder / _MARKDOWN, (markdown := _markdown(sections)).encode())
+        write_bytes(folder / _PAGE, text.encode())
     return Report(
-        store.root / _PAGE,
+        folder / _PAGE,
         sections,
         markdown,
         {each.title: drawn[each.name] for each in sections if each.name in drawn},
@@ -109,12 +115,19 @@ def _bars(store: TableStore, section: Section) -> list[Bar]:
     ]
 
 
-def _world_pages(store: TableStore, connection: duckdb.DuckDBPyConnection, world_ids: set[str]) -> dict[str, str]:
+def _world_pages(
+    store: TableStore, connection: duckdb.DuckDBPyConnection, folder: Path, world_ids: set[str]
+) -> dict[str, str]:
     """Write the pages of these worlds, and remove those of worlds that the report no longer names."""
+    # A page depends only on its world and on these, so it is drawn once.
+    recipe = f"{version('narrative-assets')} {JUDGE_VERSION} {rubric_fingerprint(store.settings.rubric)}"
+    stamp = f"<!-- {content_id(recipe.encode())} -->\n".encode()
     links = {name: f"{_WORLDS}/{name}.html" for name in world_ids}
     for batch, name in connection.execute(_BATCHES, [list(world_ids)]).fetchall():
-        write_bytes(store.root / links[name], stored_page(store, batch, name).encode())
-    for path in (store.root / _WORLDS).glob("????????????????.html"):
+        path = folder / links[name]
+        if not (path.exists() and path.read_bytes().endswith(stamp)):
+            write_bytes(path, stored_page(store, batch, name).encode() + stamp)
+    for path in (folder / _WORLDS).glob("[0-9a-f]" * 16 + ".html"):
         if path.stem not in world_ids:
             path.unlink()
     return links

@@ -20,7 +20,7 @@ from narrative_assets.storyworld.model import World, is_fact, scene_of, world_id
 from narrative_assets.storyworld.scripts import BOUND, Cell, plain_text
 from narrative_assets.storyworld.text_files import read_file
 from narrative_assets.transitions.trace import trace
-from narrative_assets.viewer import graph
+from narrative_assets.viewer import graph, layout
 from narrative_assets.viewer.charts import line, lines_svg
 from narrative_assets.viewer.rendering import page
 
@@ -53,7 +53,7 @@ def world_page(reading: Reading, brief: Brief, rubric: Rubric) -> str:
         most_reward=rubric.total,
         graph=picture,
         scenes=len({scene_of(encounter.id) for encounter in world.encounters}),
-        node_size=(graph.WIDTH, graph.HEIGHT),
+        node_size=(layout.WIDTH, layout.HEIGHT),
         exact=survey.complete,
         plays=survey.plays,
         endings=[(outcome, titles[outcome.encounter]) for outcome in survey.outcomes],

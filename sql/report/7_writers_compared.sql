@@ -5,7 +5,7 @@ WITH spent AS (
     SELECT
         writer, model, count(*) FILTER (accepted) AS accepted, avg(accepted::INTEGER) AS rate, avg(valid_json) AS json,
         avg(schema_valid) AS schema
-    FROM worlds
+    FROM all_worlds
     GROUP BY ALL
 )
 SELECT

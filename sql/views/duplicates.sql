@@ -3,6 +3,7 @@
 CREATE OR REPLACE VIEW duplicates AS
 SELECT batch, world_id, 'exact' AS kind, world_id AS group_id, (sum(count(*)) OVER (PARTITION BY world_id))::BIGINT AS size, 1::DOUBLE AS similarity
 FROM origins
+WHERE NOT is_removed(world_id)
 GROUP BY batch, world_id
 QUALIFY size > 1
 UNION ALL

@@ -11,7 +11,7 @@ from narrative_assets.duplicates import groups
 from narrative_assets.duplicates.minhash import BANDS, signature, similarity
 from narrative_assets.duplicates.structure import structure_features
 from narrative_assets.duplicates.text import text_features
-from narrative_assets.pipeline.stages.generate import import_files
+from narrative_assets.pipeline.imports import import_files
 from narrative_assets.reading import load
 from tests.corpus import edits
 from tests.stages import judge_batch

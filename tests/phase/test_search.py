@@ -14,7 +14,7 @@ from benchmarks.phase_arcs import direct_scores
 from narrative_assets import embeddings
 from narrative_assets.phase.query import Arc, Move, parse_arc, parse_move
 from narrative_assets.phase.text_embeddings import embed_store
-from narrative_assets.pipeline.stages.generate import import_files
+from narrative_assets.pipeline.imports import import_files
 from narrative_assets.pipeline.stages.phase_index import refresh_index
 from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.queries import queries

@@ -7,8 +7,9 @@ import pytest
 
 import narrative_assets as na
 from narrative_assets.generation.configs import batches_for
+from narrative_assets.pipeline.imports import import_files
 from narrative_assets.pipeline.stages.configs import fill_configs
-from narrative_assets.pipeline.stages.generate import generate, import_files
+from narrative_assets.pipeline.stages.generate import generate
 from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.lookup import stored_world
 from narrative_assets.store.queries import queries
@@ -109,7 +110,7 @@ def test_a_bad_setting_is_named(home, text, words):
 
 
 def test_a_newer_store_is_refused(copied):
-    (copied.home / "store.json").write_text('{"format_version": 2}')
+    (copied.home / "store.json").write_text('{"format_version": 99}')
     with pytest.raises(na.NarrativeError, match="newer"):
         TableStore.open(copied.home)
 
@@ -191,7 +192,7 @@ def test_every_imported_file_ends_as_a_row_and_imports_add_up(narrative, tmp_pat
     (folder / "same-story.json").write_bytes((samples / "cistern.json").read_text().encode("utf-16"))
     imported(narrative.home, samples / "cistern.json")
     store = imported(narrative.home, tmp_path / "mine", samples / "cistern.json")
-    assert import_files(store, [tmp_path / "mine"]) == 0
+    assert import_files(store, [tmp_path / "mine"]).added == 0
     assert narrative.rows("SELECT count(*), count(DISTINCT world_id) FROM origins") == [(12, 10)]
     reasons = dict(narrative.rows("SELECT parse_filename(source, true), split_part(rejection, ':', 1) FROM worlds"))
     assert len(reasons) == narrative.rows("SELECT count(*) FROM worlds")[0][0] == 10

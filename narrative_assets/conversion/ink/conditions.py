@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from narrative_assets.engine.reference import State, evaluate
 from narrative_assets.storyworld.drafts.logic import TRUE, assuming, conditions_in, joined, negation
+from narrative_assets.storyworld.drafts.logic import STRICTLY
 from narrative_assets.storyworld.model import SetProperty, World, is_fact
 from narrative_assets.storyworld.scripts import (
     CONNECTIVES,
@@ -22,7 +23,7 @@ from narrative_assets.storyworld.scripts import (
 )
 
 # The margin by which a draft's strict comparison must be won, and which the ink function `above` asks for.
-MARGIN = Number(1e-9)
+MARGIN = Number(STRICTLY)
 _MOST_CASES = 2000
 _NO_STATE = State({}, set(), set())
 

@@ -75,6 +75,7 @@ def bench(store: TableStore, flags: Mapping[str, Any], progress: Progress = sile
         found[number] = await _converse(client, trial, tag, writer.max_tokens, locks)
 
     with store.lock(f"generations-{BENCH}"), open_cache(store, BENCH, exact=True) as cache:
+        store.forget_if_missing(BENCH_RESULTS, run)
         earlier = store.read(BENCH_RESULTS, run).to_dicts()
         failed_before = {row["item"] for row in earlier if row["status"] == "failed" and row["request_ids"] is not None}
         try:

@@ -35,6 +35,7 @@ Judge: TypeAlias = Callable[[str], Awaitable[Verdict]]
 PROBE = Config(0, "a mill", ("debt", "pride"), ("Cold_Warm", "Timid_Bold"), 3, 12, 2, 3, "hub", "wry")
 # The prompts of store format 1, whose recipes did not hash them. They add nothing, so that those recipes still hold.
 _FIRST_PROMPTS = ("a4a0e94d20415127", "3482df67fa228e79", "23ca76e83031da1d")
+_RECORDED = ("temperature", "repairs", "structured", "examples", "language", "instructions")
 _WORTH_PROCESSES = 100
 _IDLE_SECONDS = 30
 
@@ -98,6 +99,13 @@ class ModelWriter(ABC):
     def fingerprint(self) -> str:
         """The model, the prompts and the settings that shape a reply. Limits are left out, so they can be raised."""
         return self.fingerprint_of(self.sample_prompts())
+
+    @property
+    def recorded_settings(self) -> str:
+        """The settings that `generations.settings` keeps for a dataset's card: no address, path or secret."""
+        values = {key: getattr(self.settings, key) for key in _RECORDED} | {"injected_files": len(self.settings.inject)}
+        encoded = {key: msgspec.json.encode(value).decode() for key, value in values.items() if value != ""}
+        return msgspec.json.encode(encoded).decode()
 
     def fingerprint_of(self, samples: object) -> str:
         """Give the fingerprint that these settings have with other sample prompts."""

@@ -24,13 +24,15 @@ from narrative_assets.generation.writers.base import (
     labels_of,
     recipe_of,
 )
+from narrative_assets.generation.writers.model import ModelWriter
 from narrative_assets.generation.writers.registry import WriterChoice, make_writer
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.parallel import Progress, silently
+from narrative_assets.pipeline.imports import import_files
 from narrative_assets.pipeline.stage import Stage, StageContext
-from narrative_assets.pipeline.stages.validate import IMPORT_WRITER, OUTPUTS, accepted_attempts
+from narrative_assets.pipeline.stages.validate import accepted_attempts
 from narrative_assets.settings import IMPORTED, WriterSettings
-from narrative_assets.sources import Source, find_files, read_sources
+from narrative_assets.store.batches import is_numbered
 from narrative_assets.store.schema.generation import GENERATIONS, REQUESTS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
@@ -64,6 +66,7 @@ def generate(
         return 0
     writer = make_writer(store, {} if writer is None else writer)
     with store.lock(f"generations-{batch}"):
+        store.forget_if_missing(GENERATIONS, batch)
         tasks = open_tasks(store, batch, stored_configs(store, batch)[:count], writer)
         context = WriterContext(batch, store.settings.seed, store.settings.rubric, progress)
         added = _store_attempts(store, batch, writer, tasks, attempts_of(writer, tasks, context) if tasks else ())
@@ -91,19 +94,6 @@ def open_tasks(store: TableStore, batch: str, configs: Sequence[Config], writer:
     ]
 
 
-def import_files(store: TableStore, paths: Sequence[Path], progress: Progress = silently) -> int:
-    """Add files to the `imported` batch, and give the number of documents that it did not have yet."""
-    files, _ = find_files(path.resolve() for path in paths)
-    rows: list[dict[str, Any]] = []
-    for done, file in enumerate(files, 1):
-        rows += map(_imported_row, read_sources(file))
-        progress(done, len(files))
-    with store.lock(f"generations-{IMPORTED}"):
-        known = set(store.read(GENERATIONS, IMPORTED, "generation_id")["generation_id"])
-        _append(store, IMPORTED, new := [row for row in rows if row["generation_id"] not in known])
-    return len(new)
-
-
 def _attempts(store: TableStore, batch: str, writer: Writer) -> dict[int, list[Attempt]]:
     """Read this writer's stored attempts, by config and in order."""
     own = (pl.col("writer") == writer.name) & pl.col("recipe").eq_missing(recipe_of(writer))
@@ -117,15 +107,14 @@ def _store_attempts(
     store: TableStore, batch: str, writer: Writer, tasks: list[Task], attempts: Iterable[Attempt]
 ) -> list[dict[str, Any]]:
     counts, labels = {task.config.config_id: len(task.earlier) for task in tasks}, labels_of(writer)
+    shared = {"batch": batch, "settings": writer.recorded_settings if isinstance(writer, ModelWriter) else None}
     rows, saved, last_save = list[dict[str, Any]](), 0, math.inf
     try:
         for attempt in attempts:
             number = counts[attempt.config_id]
             counts[attempt.config_id] += 1
             name = attempt.generation_id or content_id(f"{labels} {attempt.config_id} {number}".encode())
-            rows.append(
-                msgspec.structs.asdict(attempt) | labels | {"batch": batch, "attempt": number, "generation_id": name}
-            )
+            rows.append(msgspec.structs.asdict(attempt) | labels | shared | {"attempt": number, "generation_id": name})
             last_save = min(last_save, time.monotonic())
             if time.monotonic() - last_save > _SAVE_SECONDS:
                 _append(store, batch, rows[saved:])
@@ -140,20 +129,11 @@ def _append(store: TableStore, batch: str, rows: Sequence[dict[str, Any]]) -> No
         store.write(GENERATIONS, batch, pl.concat([store.read(GENERATIONS, batch), GENERATIONS.frame(rows)]))
 
 
-def _imported_row(source: Source) -> dict[str, Any]:
-    row = {"batch": IMPORTED, "writer": IMPORT_WRITER, "attempt": 0, "source": source.name}
-    if isinstance(source.content, str):
-        result = {"status": "ok", "reply": source.content}
-    else:
-        fault = source.content.diagnostics[0]
-        result = {"status": "unreadable", "error": f"{fault.code}: {fault.message}"}
-    return {**row, **result, "generation_id": content_id("\0".join([source.name, *result.values()]).encode())}
-
-
 def _run(context: StageContext) -> int:
     store, options = context.store, context.options
-    if context.batch == IMPORTED:
-        return import_files(store, [Path(path) for path in options.get("paths") or ()], context.progress)
+    if not is_numbered(context.batch):
+        paths = [Path(path) for path in options.get("paths") or () if context.batch == IMPORTED]
+        return import_files(store, paths, context.progress).added if paths else 0
     added = generate(store, context.batch, context.progress, options.get("writer"), options.get("worlds"))
     context.metadata["requests rows"] = store.read(REQUESTS, context.batch, "model").height
     return added
@@ -166,8 +146,5 @@ STAGE = Stage(
     deps=("configs",),
     tables=(GENERATIONS,),
     asks_a_model=True,
-    find_damage=lambda store, batch: store.damaged(batch, GENERATIONS, owed=OUTPUTS.has_rows(store, batch)),
-    remedy="Restore it from a copy. Failing that, remove it and repeat the `narrative run` or `import` that made it. "
-    "No reply is bought twice.",
     options=Options,
 )

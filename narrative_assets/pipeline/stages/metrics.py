@@ -10,6 +10,7 @@ import polars as pl
 from narrative_assets.generation.configs import config_space
 from narrative_assets.pipeline.stage import Stage, StageContext
 from narrative_assets.pipeline.stages.variety import variety_rows
+from narrative_assets.store.lookup import is_kept
 from narrative_assets.store.queries import queries
 from narrative_assets.store.schema.corpus import CORPUS_METRICS, QUALITY_METRICS, WHOLE
 from narrative_assets.store.schema.worlds import WORLDS
@@ -19,14 +20,14 @@ from narrative_assets.store.table_store import TableStore
 
 def _measure_batch(context: StageContext) -> int:
     store, batch = context.store, context.batch
-    with store.lock(f"metrics-{batch}"), store.connect(batch) as connection:
+    with store.lock(f"metrics-{batch}"), store.connect(batch, for_sql=" ".join(_queries("batch"))) as connection:
         rows = _measure(connection, "batch").with_columns(batch=pl.lit(batch))
         return _keep(store, QUALITY_METRICS, batch, rows)
 
 
 def _measure_corpus(context: StageContext) -> int:
     store = context.store
-    with store.lock(f"metrics-{WHOLE}"), store.connect() as connection:
+    with store.lock(f"metrics-{WHOLE}"), store.connect(for_sql=" ".join(_queries("corpus"))) as connection:
         connection.execute(f"SET VARIABLE possible_configs = '{config_space(store).size}'::DOUBLE")
         return _keep(store, CORPUS_METRICS, WHOLE, _measure(connection, "corpus", variety_rows(store, connection)))
 
@@ -34,27 +35,34 @@ def _measure_corpus(context: StageContext) -> int:
 def _measure(
     connection: duckdb.DuckDBPyConnection, scope: str, more: Iterable[tuple[str, float, str]] = ()
 ) -> pl.DataFrame:
-    """Run the queries in sql/metrics, and those in its folder for this scope, and add `more` rows."""
-    asked = (*queries("metrics").values(), *queries(f"metrics/{scope}").values())
+    """Run the queries of this scope, and add `more` rows."""
     rows = [
         # Rounded, because the order in which DuckDB's threads add changes the last digits.
         {"metric": metric, "value": float(f"{value:.12g}"), "method": method}
-        for metric, value, method in chain(*(connection.execute(query).fetchall() for query in asked), more)
+        for metric, value, method in chain(*(connection.execute(query).fetchall() for query in _queries(scope)), more)
         if value is not None
     ]
     return CORPUS_METRICS.frame(rows).sort("metric")
 
 
+def _queries(scope: str) -> list[str]:
+    return [*queries("metrics").values(), *queries(f"metrics/{scope}").values()]
+
+
 def _keep(store: TableStore, table: Table, part: str, rows: pl.DataFrame) -> int:
-    if table.conform(rows).equals(store.read(table, part)):
+    if not store.damaged(part, table) and table.conform(rows).equals(store.read(table, part)):
         return 0
     store.write(table, part, rows)
     return rows.height
 
 
-def _batch_is_current(store: TableStore, batch: str) -> bool:
-    measured = dict(store.read(QUALITY_METRICS, batch, "metric", "value").iter_rows())
-    worlds = store.read(WORLDS, batch, "accepted", "reward")
+def _is_current(store: TableStore, table: Table, part: str) -> bool:
+    """Say whether the figures still count the worlds that there are, with their verdicts."""
+    if not store.path(table, part).exists() or store.damaged(part, table):
+        return False
+    measured, kept = dict(store.read(table, part, "metric", "value").iter_rows()), is_kept(store)
+    batches = store.parts(WORLDS) if part == WHOLE else [part]
+    worlds = pl.concat([store.read(WORLDS, batch, "accepted", "reward", where=kept) for batch in batches])
     now = (worlds.height, worlds["accepted"].sum(), worlds.select(pl.mean("reward")).item() or 0)
     return all(map(math.isclose, now, (measured.get(name, 0) for name in ("worlds", "accepted", "mean_reward"))))
 
@@ -65,7 +73,7 @@ BATCH_STAGE = Stage(
     _measure_batch,
     deps=("validated_corpus", "world_signatures"),
     tables=(QUALITY_METRICS,),
-    is_current=_batch_is_current,
+    is_current=lambda store, batch: _is_current(store, QUALITY_METRICS, batch),
 )
 
 CORPUS_STAGE = Stage(
@@ -75,5 +83,5 @@ CORPUS_STAGE = Stage(
     deps=("corpus_splits",),
     tables=(CORPUS_METRICS,),
     per_batch=False,
-    is_current=lambda store, part: store.path(CORPUS_METRICS, part).exists(),
+    is_current=lambda store, part: _is_current(store, CORPUS_METRICS, part),
 )

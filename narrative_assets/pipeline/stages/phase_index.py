@@ -8,6 +8,7 @@ from narrative_assets.phase.encoding import DIMENSIONS, ENCODING_VERSION
 from narrative_assets.phase.index import Manifest, PhaseIndex, Vectors, updated
 from narrative_assets.phase.vectors import as_rows
 from narrative_assets.pipeline.stage import Stage, StageContext
+from narrative_assets.store.lookup import is_kept
 from narrative_assets.store.schema.phase import PHASE_VECTORS
 from narrative_assets.store.table_store import TableStore
 
@@ -19,32 +20,32 @@ def refresh_index(store: TableStore) -> tuple[Manifest, int]:
             index, usable = snapshot.read_index(store.root), True
         except snapshot.UnusableIndexError:
             index, usable = PhaseIndex.empty(), False
-        present = {batch: store.checksum(PHASE_VECTORS, batch) for batch in store.parts(PHASE_VECTORS)}
+        present = snapshot.wanted_parts(store)
         indexed = {part.batch: part.checksum for part in index.manifest.parts}
         kept = {batch for batch in indexed if indexed[batch] == present.get(batch)}
         changed = len({*present, *indexed} - kept)
         if changed or not usable:
-            index = updated(index, kept, {batch: _vectors(store, batch) for batch in present if batch not in kept})
+            index = updated(
+                index, kept, {batch: _vectors(store, batch, present[batch]) for batch in present if batch not in kept}
+            )
             snapshot.write_index(store.root, index)
         return index.manifest, changed
 
 
 def _is_current(store: TableStore, _: str) -> bool:
     try:
-        parts = snapshot.read_index(store.root).manifest.parts
+        return snapshot.is_current(store, snapshot.read_index(store.root).manifest)
     except snapshot.UnusableIndexError:
         return False
-    present = {batch: store.checksum(PHASE_VECTORS, batch) for batch in store.parts(PHASE_VECTORS)}
-    return {part.batch: part.checksum for part in parts} == present
 
 
-def _vectors(store: TableStore, batch: str) -> Vectors:
+def _vectors(store: TableStore, batch: str, checksum: str) -> Vectors:
+    """The checksum is taken first: if the part is replaced in between, the next refresh sees a change."""
     if (store.read(PHASE_VECTORS, batch, "encoding")["encoding"] != ENCODING_VERSION).any():
         raise NarrativeError(f"Batch {batch} has vectors of an older encoding. Run `narrative repair`.")
-    # The checksum comes first: if the part is replaced in between, the next refresh sees a change.
-    checksum, rows = store.checksum(PHASE_VECTORS, batch), store.read(PHASE_VECTORS, batch, "world_id", "vector")
+    rows = store.read(PHASE_VECTORS, batch, "world_id", "vector", where=is_kept(store))
     codes = as_rows(rows["vector"], DIMENSIONS).astype(np.int8)
-    return Vectors(checksum or "", snapshot.id_numbers(rows["world_id"]), codes)
+    return Vectors(checksum, snapshot.id_numbers(rows["world_id"]), codes)
 
 
 def _run(context: StageContext) -> int:

@@ -47,5 +47,4 @@ STAGE = Stage(
     deps=("transition_db",),
     tables=_OUTPUTS.tables,
     is_current=lambda store, batch: _OUTPUTS.is_current(store, batch, str(ENCODING_VERSION), _keys(store, batch)),
-    find_damage=_OUTPUTS.damaged,
 )

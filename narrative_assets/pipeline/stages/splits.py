@@ -1,7 +1,5 @@
 """Groups the duplicates of all batches, and puts each world in train, validation or test."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 
@@ -9,8 +7,9 @@ from narrative_assets.duplicates.groups import THRESHOLD, Rows, group, similarit
 from narrative_assets.duplicates.minhash import BANDS
 from narrative_assets.duplicates.splits import families, holding_out, settle
 from narrative_assets.pipeline.stage import Stage, StageContext
+from narrative_assets.store.assigned_splits import LOCK, assigned, combined
 from narrative_assets.store.files import write_bytes
-from narrative_assets.store.schema.corpus import SIGNATURES, SPLITS, WHOLE
+from narrative_assets.store.schema.corpus import ASSIGNED_SPLITS, SIGNATURES, SPLITS, WHOLE
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.schema.worlds import ORIGINS, WORLDS
 from narrative_assets.store.table_store import TableStore
@@ -23,13 +22,14 @@ _RECORD = "state/splits"
 
 def split_corpus(store: TableStore) -> int:
     """Split the corpus, and give the number of worlds grouped: all of them, or 0 if no batch has changed."""
-    with store.lock("splits"):
+    with store.lock(LOCK):
         batches = store.parts(WORLDS)
         inputs = _inputs(store, batches)
         if _is_recorded(store, inputs):
             return 0
-        rows = _split(store, batches) if batches else SPLITS.frame()
-        store.write(SPLITS, WHOLE, rows)
+        earlier = assigned(store)
+        rows = _split(store, batches, earlier) if batches else SPLITS.frame()
+        store.write_together(WHOLE, {SPLITS: rows, ASSIGNED_SPLITS: combined(earlier, rows)})
         write_bytes(store.root / _RECORD, _stamp(store, inputs))
     return rows.height
 
@@ -48,10 +48,10 @@ def _is_recorded(store: TableStore, inputs: str) -> bool:
 
 
 def _stamp(store: TableStore, inputs: str) -> bytes:
-    return f"{inputs} {store.checksum(SPLITS, WHOLE)}".encode()
+    return f"{inputs} {store.checksum(SPLITS, WHOLE)} {store.checksum(ASSIGNED_SPLITS, WHOLE)}".encode()
 
 
-def _split(store: TableStore, batches: list[str]) -> pl.DataFrame:
+def _split(store: TableStore, batches: list[str], earlier: pl.DataFrame) -> pl.DataFrame:
     judged = pl.concat([_judged(store, batch) for batch in batches])
     # A world that stands in two batches is one row here. In this order, a group's first row has its least id.
     ids = judged["world_id"].unique().sort().rechunk()
@@ -65,10 +65,7 @@ def _split(store: TableStore, batches: list[str]) -> pl.DataFrame:
         worlds = worlds.join(columns, on="row", how="left", maintain_order="left")
     worlds = worlds.with_columns(family=ids.gather(families(groupings, configs)))
 
-    # A file from before plots could be held out has only `split`.
-    stored = store.read(SPLITS, WHOLE, "world_id", "split", "drawn_split").unique("world_id")
-    earlier = stored.select("world_id", earlier=pl.coalesce("drawn_split", "split"))
-    known = worlds.select("world_id", "family")
+    known, earlier = worlds.select("world_id", "family"), earlier.rename({"drawn_split": "earlier"})
     for facts in (earlier, configs.group_by("world_id").agg(pl.col("config_id").min())):
         known = known.join(facts, on="world_id", how="left", maintain_order="left")
     rows = judged.join(worlds.drop("row").with_columns(drawn_split=settle(known)), on="world_id", maintain_order="left")
@@ -110,10 +107,6 @@ def _groups(store: TableStore, batches: list[str], ids: pl.Series, kind: str) ->
     return firsts, pl.DataFrame(columns)
 
 
-def _find_damage(store: TableStore, part: str) -> list[Path]:
-    return store.damaged(part, SPLITS, owed=(store.root / _RECORD).exists())
-
-
 def _run(context: StageContext) -> int:
     grouped = split_corpus(context.store)
     sizes = context.store.read(SPLITS, WHOLE, "split")["split"].value_counts()
@@ -135,10 +128,7 @@ STAGE = Stage(
     "Each world's groups of duplicates across all batches, and its split. No split parts a group or a config.",
     _run,
     deps=("validated_corpus", "world_signatures"),
-    tables=(SPLITS,),
+    tables=(SPLITS, ASSIGNED_SPLITS),
     per_batch=False,
     is_current=_is_current,
-    find_damage=_find_damage,
-    remedy=f"Restore it from a copy. Failing that, remove it and {_RECORD}, and run `narrative repair`. "
-    "Some worlds may then change their split.",
 )

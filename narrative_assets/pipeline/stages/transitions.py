@@ -14,6 +14,8 @@ from narrative_assets.transitions.choices import CHOICES_VERSION, choice_tables
 from narrative_assets.transitions.rows import TRANSITIONS_VERSION, tabulated
 from narrative_assets.transitions.trace import trace
 
+OUTPUTS = IncrementalTables("transitions", (*dynamics.TABLES, *choices.TABLES))
+
 
 def _per_world(store: TableStore) -> PerWorld:
     kept_plays = store.settings.sampled_plays
@@ -34,6 +36,6 @@ def _rows(kept_plays: int, worlds: Sequence[Playable]) -> Frames:
 STAGE = per_world_stage(
     "transition_db",
     "Each choice of each playable world: its words, where it leads, what it does to the state, and the endings' odds.",
-    IncrementalTables("transitions", (*dynamics.TABLES, *choices.TABLES)),
+    OUTPUTS,
     _per_world,
 )

@@ -21,8 +21,8 @@ from narrative_assets.quality.verdict import JUDGE_VERSION, Verdict, examine
 from narrative_assets.reading import Reading, read
 from narrative_assets.settings import SCORE_NAMES, Rubric
 from narrative_assets.store.files import write_bytes
-from narrative_assets.store.incremental import Frames, IncrementalTables
-from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.incremental import Frames
+from narrative_assets.store.schema.generation import GENERATIONS, IMPORT_WRITER
 from narrative_assets.store.schema.worlds import (
     CUSTOM_SCORES,
     DIAGNOSTICS,
@@ -35,6 +35,7 @@ from narrative_assets.store.schema.worlds import (
 )
 from narrative_assets.store.table import Table
 from narrative_assets.store.table_store import TableStore
+from narrative_assets.store.verdicts import VERDICTS
 from narrative_assets.storyworld.diagnostics import refusal
 from narrative_assets.storyworld.model import World, content_id, scene_of, world_id
 from narrative_assets.storyworld.scripts import plain_text
@@ -42,10 +43,8 @@ from narrative_assets.storyworld.writer import editor_json
 
 Row: TypeAlias = dict[str, Any]
 
-IMPORT_WRITER = "import"
-OUTPUTS = IncrementalTables("worlds", TABLES)
 # A request that failed has nothing to judge. A file that cannot be read is still owed a reason.
-_JUDGED = pl.col("reply").is_not_null() | (pl.col("writer") == IMPORT_WRITER)
+_JUDGED = (pl.col("reply").is_not_null() | (pl.col("writer") == IMPORT_WRITER)) & pl.col("replaced").ne_missing(True)
 _CARRIED = ("generation_id", "config_id", "writer", "model", "source")
 
 
@@ -72,7 +71,7 @@ def _run(context: StageContext) -> int:
             yield {table: frame if table == ORIGINS else frame.filter(new) for table, frame in frames.items()}
 
     before = _verdicts_before(store, batch)
-    judged = OUTPUTS.update(store, batch, _recipe(store), partial(_keys, store, batch), compute)
+    judged = VERDICTS.update(store, batch, _recipe(store), partial(_keys, store, batch), compute)
     if before is not None:
         both = before.join(store.read(WORLDS, batch, "world_id", "accepted"), on="world_id", suffix="_now")
         lost, won = (
@@ -90,14 +89,22 @@ def _run(context: StageContext) -> int:
 
 def has_old_verdicts(store: TableStore, batch: str) -> bool:
     """Say whether a batch was judged by another judge or another rubric than today's."""
-    return OUTPUTS.recipe(store, batch) not in (None, _recipe(store))
+    return VERDICTS.recipe(store, batch) not in (None, _recipe(store))
+
+
+def is_judged(store: TableStore, batch: str) -> bool:
+    """Say whether each of a batch's replies has a verdict, by whatever judge."""
+    keys = _keys(store, batch)
+    return VERDICTS.covers(store, batch, keys) or not (keys or store.path(WORLDS, batch).exists())
 
 
 def accepted_attempts(store: TableStore, batch: str) -> set[str]:
     """List the attempts that are accepted, or were by an earlier release's judge, so that an upgrade buys no repair."""
-    passed = store.read(WORLDS, batch, "world_id", where=pl.col("accepted"))
     path = _accepted_earlier(store, batch)
     earlier = path.read_text(encoding="ascii", errors="replace").split() if path.exists() else []
+    if store.damaged(batch, WORLDS, ORIGINS):
+        return set(earlier)  # The writer then judges the others itself, before it asks for any repair.
+    passed = store.read(WORLDS, batch, "world_id", where=pl.col("accepted"))
     return {*store.read(ORIGINS, batch).join(passed, on="world_id")["generation_id"], *earlier}
 
 
@@ -107,9 +114,9 @@ def _accepted_earlier(store: TableStore, batch: str) -> Path:
 
 def _verdicts_before(store: TableStore, batch: str) -> pl.DataFrame | None:
     """Read the verdicts that are about to be replaced, if there are any."""
-    if not has_old_verdicts(store, batch) or store.damaged(batch, WORLDS, ORIGINS, owed=True):
+    if not has_old_verdicts(store, batch) or store.damaged(batch, WORLDS, ORIGINS):
         return None
-    if not str(OUTPUTS.recipe(store, batch)).startswith(f"{JUDGE_VERSION} "):
+    if not str(VERDICTS.recipe(store, batch)).startswith(f"{JUDGE_VERSION} "):
         write_bytes(_accepted_earlier(store, batch), "\n".join(sorted(accepted_attempts(store, batch))).encode())
     return store.read(WORLDS, batch, "world_id", "accepted")
 
@@ -222,6 +229,5 @@ STAGE = Stage(
     _run,
     deps=("generated_storyworlds",),
     tables=TABLES,
-    is_current=lambda store, batch: OUTPUTS.is_current(store, batch, _recipe(store), _keys(store, batch)),
-    find_damage=OUTPUTS.damaged,
+    is_current=lambda store, batch: VERDICTS.is_current(store, batch, _recipe(store), _keys(store, batch)),
 )

@@ -3,12 +3,11 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 import duckdb
 
 from narrative_assets.evaluation.variety import DRAWS, PASSAGES, WORDS, measure, play_text
-from narrative_assets.parallel import in_chunks, silently
+from narrative_assets.parallel import collector_paused
 from narrative_assets.reading import load
 from narrative_assets.store.lookup import documents_of
 from narrative_assets.store.table_store import TableStore
@@ -26,12 +25,10 @@ ORDER BY suffix, world_id
 
 def variety_rows(store: TableStore, connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, float, str]]:
     """Yield metric, value and method, for all accepted worlds and then as `metric:writer` for those of each writer."""
-    pools, batches = defaultdict[str, list[str]](list), defaultdict[str, set[str]](set)
-    for suffix, world_id, batch in connection.execute(_POOLS).fetchall():
+    pools, rows = defaultdict[str, list[str]](list), connection.execute(_POOLS).fetchall()
+    for suffix, world_id, _ in rows:
         pools[suffix].append(world_id)
-        batches[batch].add(world_id)
-    documents = [each for batch, ids in batches.items() for each in documents_of(store, batch, list(ids)).items()]
-    plays = dict(chain.from_iterable(in_chunks(_plays, documents, store.settings.workers, silently)))
+    plays = random_plays(store, [(batch, world_id) for _, world_id, batch in rows])
     for suffix, ids in pools.items():
         if found := measure([plays[world_id] for world_id in ids]):
             how = (
@@ -49,5 +46,12 @@ def variety_rows(store: TableStore, connection: duckdb.DuckDBPyConnection) -> It
         )
 
 
-def _plays(documents: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [(name, play_text(load(document.encode()), random.Random(name))) for name, document in documents]
+def random_plays(store: TableStore, worlds: Sequence[tuple[str, ...]]) -> dict[str, str]:
+    """Play each world, which is given by its batch and id, once at random, and give the text by id."""
+    batches = defaultdict[str, set[str]](set)
+    for batch, world_id in worlds:
+        batches[batch].add(world_id)
+    documents = (each for batch, ids in batches.items() for each in documents_of(store, batch, list(ids)).items())
+    # A pool is played in less time than it takes to start workers.
+    with collector_paused():
+        return {name: play_text(load(document.encode()), random.Random(name)) for name, document in documents}

@@ -4,6 +4,8 @@ from narrative_assets.store.table import BATCH, WORLD_ID, Column, Table
 
 # The one part of a table that spans the batches.
 WHOLE = "corpus"
+# In order of precedence.
+SPLIT_NAMES = ("train", "validation", "test")
 
 _METRIC = (
     Column("metric", "VARCHAR", "Its name."),
@@ -44,4 +46,24 @@ SPLITS = Table(
     ),
 )
 
-TABLES = (SIGNATURES, SPLITS, QUALITY_METRICS, CORPUS_METRICS)
+ASSIGNED_SPLITS = Table(
+    "assigned_splits",
+    "One row per world that has ever had a split, here or where it was merged from. It and `splits` mend each other.",
+    (
+        Column("world_id", "VARCHAR", "The world."),
+        Column("drawn_split", "VARCHAR", "Its split when no plot is held out."),
+    ),
+)
+
+REMOVALS = Table(
+    "removals",
+    "One row per removed world. Such a world is in `all_worlds` and `origins`, and in no other table of worlds.",
+    (
+        Column("world_id", "VARCHAR", "The world."),
+        Column("title", "VARCHAR", "Its title."),
+        Column("reason", "VARCHAR", "Why it was removed."),
+        Column("removed", "DOUBLE", "When, in Unix seconds."),
+    ),
+)
+
+TABLES = (SIGNATURES, SPLITS, ASSIGNED_SPLITS, REMOVALS, QUALITY_METRICS, CORPUS_METRICS)

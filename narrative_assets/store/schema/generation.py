@@ -3,6 +3,8 @@
 from narrative_assets.settings import SCORE_NAMES
 from narrative_assets.store.table import BATCH, CONFIG_ID, Column, Table
 
+IMPORT_WRITER = "import"
+
 CONFIGS = Table(
     "configs",
     "One row per config: a request for a story.",
@@ -19,6 +21,7 @@ CONFIGS = Table(
         Column("structure", "VARCHAR", "The shape of the plot."),
         Column("tone", "VARCHAR", "The tone of the prose."),
         Column("fields", "MAP(VARCHAR, VARCHAR)", "The catalogue's own fields, as in `fields['persona']`, or null."),
+        Column("original_id", "BIGINT", "For a merged config that got a new number, the one that it had."),
     ),
 )
 
@@ -52,6 +55,8 @@ GENERATIONS = Table(
         Column("max_tokens", "INTEGER", "The limit on the reply, or in `scenes` and `prose` mode on a scene."),
         Column("injected", "VARCHAR[]", "The file and line of each passage of the user's that the prompt held."),
         _COPIED,
+        Column("settings", "MAP(VARCHAR, VARCHAR)", "The settings of a model that shaped the reply, as JSON values."),
+        Column("replaced", "BOOLEAN", "True for a file that was imported again after an edit. It is not judged."),
     ),
     rows_per_group=500,
 )

@@ -37,6 +37,7 @@ TEXT_VECTORS = Table(
         WORLD_ID,
         Column("vector", "FLOAT[]", "The embedding of its opening, as whole numbers up to 127. Compare by cosine."),
     ),
+    is_cache=True,
 )
 
 TABLES: tuple[Table, ...] = (PHASE_VECTORS, ARC_SPECTRA, TEXT_VECTORS)

@@ -31,7 +31,7 @@ Known = Mapping[Script, bool]
 _OPPOSITES = {Op.GT: Op.LTE, Op.GTE: Op.LT, Op.LT: Op.GTE, Op.LTE: Op.GT}
 _COMPARE = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
 # A desirability cannot tell > from >=, so a strict comparison has to be won by this much.
-_STRICTLY = 1e-9
+STRICTLY = 1e-9
 # Each `x = x + x` doubles a weakest precondition.
 _MOST_NODES = 200
 _TESTS = frozenset({Op.NOT, Op.EQUALS, *CONNECTIVES, *COMPARISONS})
@@ -153,7 +153,7 @@ def _holding(margin: Script) -> Script:
     match margin:
         case Operation(op=Op.MIN | Op.MAX, operands=(_, _, *_)):
             return Operation(Op.AND if margin.op == Op.MIN else Op.OR, tuple(map(_holding, margin.operands)))
-        case Operation(op=Op.MEAN, operands=(greater, negated, *handicap)) if handicap in ([], [Number(-_STRICTLY)]):
+        case Operation(op=Op.MEAN, operands=(greater, negated, *handicap)) if handicap in ([], [Number(-STRICTLY)]):
             return operation(Op.GT if handicap else Op.GTE, greater, operation(Op.NEGATE, negated))
     return operation(Op.GTE, margin, ZERO)
 
@@ -171,5 +171,5 @@ def _margin(condition: Script, wanted: bool) -> Script:
     negated = (
         Number(0.0 - lesser.written, lesser.bounded) if isinstance(lesser, Number) else operation(Op.NEGATE, lesser)
     )
-    handicap = (Number(-_STRICTLY),) if op in (Op.GT, Op.LT) else ()
+    handicap = (Number(-STRICTLY),) if op in (Op.GT, Op.LT) else ()
     return operation(Op.MEAN, greater, negated, *handicap)
