@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from narrative_assets.balance.meter import Meter
+from narrative_assets.balance.meter import FEW_STATES, Meter
 from narrative_assets.balance.odds import Odds, Range, measure
 from narrative_assets.balance.proposals import Proposer
 from narrative_assets.balance.sampler import Sampler
@@ -27,8 +27,6 @@ from narrative_assets.storyworld.model import World, scene_of
 _ROUGH_PLAYS, _FINE_PLAYS = 2_000, 20_000
 # Four standard errors of the finer sample: for a lowest share of 2%, the search aims at 2.4%.
 _MARGIN = 4 / math.sqrt(_FINE_PLAYS)
-# With no more states than this, exact odds cost about as much as the rough sample.
-_FEW_STATES = 2_000
 _BUDGET = 2e9
 _ATTEMPTS = 3
 # A side effect costs as much as moving a threshold this far.
@@ -141,28 +139,33 @@ class _Stages:
     def __init__(self, template: Template, wanted: Range, waived: Collection[str], rng: Random, budget: float) -> None:
         self.template, self.wanted, self.waived, self.budget = template, wanted, waived, budget
         self.proposer, self.seed = Proposer(template, rng), rng.getrandbits(48)
+        self._side_effects: dict[bytes, tuple[str, ...]] = {}
         self.met = _met(template.at(template.origin), self.seed, _WATCHED_PLAYS // 100)
 
     def rough(self, outcomes: tuple[Outcome, ...]) -> vm.Floats:
-        def price(values: vm.Floats) -> float:
-            return self.template.cost(values) + _SIDE_EFFECT_COST * len(self.side_effects(values))
-
         # A rarer ending needs more plays to be seen at all.
         plays = min(_FINE_PLAYS, max(_ROUGH_PLAYS, round(40 / (self.wanted.low or 1))))
         program = self.template.at(self.template.origin)
-        is_small = search_states(program, program.table(), _FEW_STATES).complete
-        return self._search(plays, outcomes, _MARGIN, is_small, self.budget).explore(price).values
+        is_small = search_states(program, program.table(), FEW_STATES).complete
+        search = self._search(plays, outcomes, _MARGIN, is_small, self.budget)
+        return search.explore(self.template.origin, self._price).values
 
     def fine(
         self, values: vm.Floats, outcomes: tuple[Outcome, ...], margin: float, exact: bool
     ) -> tuple[vm.Floats, bool]:
         search = self._search(_ROUGH_PLAYS if exact else _FINE_PLAYS, outcomes, margin, exact, self.budget / 2)
-        trial = search.pull_back(search.anneal(search.meter.score(values)))
+        trial = search.meter.score(values)
+        trial = search.explore(values, self._price) if trial.miss else search.pull_back(trial)
         return trial.values, not trial.miss
 
     def side_effects(self, values: vm.Floats) -> tuple[str, ...]:
-        still = _met(self.template.at(values), self.seed, 1)
-        return tuple(loss for loss in self.met if loss not in still)
+        if (key := values.tobytes()) not in self._side_effects:
+            still = _met(self.template.at(values), self.seed, 1)
+            self._side_effects[key] = tuple(loss for loss in self.met if loss not in still)
+        return self._side_effects[key]
+
+    def _price(self, values: vm.Floats) -> float:
+        return self.template.cost(values) + _SIDE_EFFECT_COST * len(self.side_effects(values))
 
     def _search(self, plays: int, outcomes: tuple[Outcome, ...], margin: float, exact: bool, budget: float) -> Search:
         sampler = Sampler(self.template, plays, self.seed)

@@ -15,7 +15,10 @@ from narrative_assets.engine.outcomes import STOP_KINDS
 
 # How much worse than its rival a trial may look on an eighth and on half of the plays, and still be played out.
 _SLACK = (0.6, 0.2, math.inf)
-_WORK_PER_STATE = 100
+_WORK_PER_STATE, _WORK_PER_TRIAL = 200, 10_000
+_REMEMBERED = 500
+# With no more states than this, exact odds cost about as much as a rough sample.
+FEW_STATES = 2_000
 # Any fault counts this much, so that mending one outweighs shrinking another.
 _FAULT = 0.15
 _PER_SHARE = 5
@@ -28,7 +31,8 @@ class Trial(NamedTuple):
     shares: vm.Floats
     faults: vm.Floats
     misses: tuple[float, ...]  # the sum of the faults on each growing part of the sample
-    stops: vm.Ints
+    stops: vm.Ints | None  # by play; None if the odds are exact
+    witnesses: tuple[tuple[str, ...], ...] = ()  # of exact odds: the plays that do not reach an ending
 
     @property
     def miss(self) -> float:
@@ -50,10 +54,12 @@ class Meter:
         count = len(template.endings)
         self.stuck, self.exhausted = count, count + 1
         # By a play's stop: its place in `shares`.
-        self.kinds = np.full(4 * len(template.program.encounters), self.exhausted)
-        self.kinds[vm.STUCK :: 4] = self.stuck
+        self._kinds = np.full(4 * len(template.program.encounters), self.exhausted, np.int32)
+        self._kinds[vm.STUCK :: 4] = self.stuck
         for n, ids in enumerate(template.endings.values()):
-            self.kinds[[4 * template.program.encounter_number[each] + vm.ENDING for each in ids]] = n
+            self._kinds[[4 * template.program.encounter_number[each] + vm.ENDING for each in ids]] = n
+        self._known: dict[bytes, Trial] = {}
+        self._played: tuple[Trial, vm.Ints] | None = None
         self._ceiling = wanted.exhausted
         if self._ceiling is None:
             self._ceiling = 1.0
@@ -72,25 +78,49 @@ class Meter:
                 return None
         return trial if trial.miss <= rival.miss + allowance else None
 
+    def kinds_of_plays(self, trial: Trial) -> vm.Ints:
+        """Give each play of the sample its place in `shares`. An exact trial is played only when this is asked."""
+        if self._played is None or self._played[0] is not trial:
+            stops = trial.stops
+            if stops is None:
+                self.sampler.follow(trial.witnesses if trial.faults[self.stuck :].any() else ())
+                *_, stops = self.sampler.stops(trial.values)
+            self._played = trial, self._kinds[stops]
+        return self._played[1]
+
     def _trials(self, values: vm.Floats) -> Iterator[Trial]:
+        """Yield the trial on each growing part of the sample, or only the whole if that is known."""
+        key = values.tobytes()
+        if key in self._known:
+            self.sampler.work += _WORK_PER_TRIAL
+            yield self._known[key]
+            return
+        for trial in self._measured(values):
+            if len(trial.misses) == len(_SLACK):
+                self._known[key] = trial
+                if len(self._known) > _REMEMBERED:
+                    del self._known[next(iter(self._known))]
+            yield trial
+
+    def _measured(self, values: vm.Floats) -> Iterator[Trial]:
         if self._exact and self.sampler.turns(values, 0):
             program = self.template.at(values)
-            space = search_states(program, program.table(), MOST_STATES)
-            self.sampler.work += _WORK_PER_STATE * space.states
+            space = search_states(program, program.table(), FEW_STATES)
+            if not space.complete:  # Room for many states takes longer to set up than a few take to search.
+                space = search_states(program, program.table(), MOST_STATES)
+            self.sampler.work += _WORK_PER_STATE * space.states + 20 * _WORK_PER_TRIAL
             if space.complete:
                 shares = np.zeros(self.exhausted + 1)
                 for each in space.outcomes:
                     stop = 4 * program.encounter_number[each.encounter] + STOP_KINDS.index(each.kind)
-                    shares[self.kinds[stop]] += each.probability
+                    shares[self._kinds[stop]] += each.probability
                 faults = self._faults(shares, 0.0)
-                if faults[self.stuck :].any():
-                    self.sampler.follow(each.witness for each in space.outcomes if each.kind != "ending")
-                *_, stops = self.sampler.stops(values)
-                yield Trial(values, shares, faults, (float(faults.sum()),) * len(_SLACK), stops)
+                witnesses = tuple(each.witness for each in space.outcomes if each.kind != "ending")
+                yield Trial(values, shares, faults, (float(faults.sum()),) * len(_SLACK), None, witnesses)
                 return
         misses: tuple[float, ...] = ()
         for stops in self.sampler.stops(values):
-            shares = np.bincount(self.kinds[stops], minlength=self.exhausted + 1) / len(stops)
+            shares = np.bincount(self._kinds[stops], minlength=self.exhausted + 1) / len(stops)
             faults = self._faults(shares, self._margin)
             misses = (*misses, float(faults.sum()))
             yield Trial(values, shares, faults, misses, stops)

@@ -100,6 +100,7 @@ def _play(
                     option = t.open_options[n]
             reaction = vm.react(m, t, option, play)
             work += m.reactions[reaction, vm.STOP] - m.reactions[reaction, vm.FIRST]
+            work += 4 * (m.options[option, vm.STOP] - m.options[option, vm.FIRST] - 1)
             if len(log):
                 log[turn, 1] = reaction
                 _copy(t.state, states, 2 * turn + 1)

@@ -7,8 +7,9 @@ from random import Random
 
 import numpy as np
 
+from narrative_assets.balance.decision import Plan
 from narrative_assets.balance.meter import Meter, Trial
-from narrative_assets.balance.proposals import Plan, Proposer
+from narrative_assets.balance.proposals import Proposer
 from narrative_assets.engine import vm
 
 _TEMPERATURE = 0.06
@@ -33,9 +34,9 @@ class Search:
         for n, threshold in enumerate(self.template.thresholds):
             self._twins[threshold.test].append(n)
 
-    def explore(self, price: Callable[[vm.Floats], float]) -> Trial:
-        """Search from the author's numbers, and then again from parts of the best result. Returns the cheapest."""
-        origin, start = self.template.origin, self.template.origin
+    def explore(self, start: vm.Floats, price: Callable[[vm.Floats], float]) -> Trial:
+        """Search from these values, and then again from parts of the best result. Returns the cheapest."""
+        origin = self.template.origin
         best, best_rank, solved, nearest_at = None, (math.inf, math.inf), False, 0
         for attempt in range(4 * _ROUNDS):
             # Hundredths are tried first, and thousandths only while they have not been enough.
@@ -47,7 +48,8 @@ class Search:
                 if not solved:
                     self._deadline = min(self._deadline, self.meter.sampler.work + self._budget / 4)
                 solved = True
-            rank = (found.miss, price(found.values))
+            # A price takes plays to find, and only decides between equal misses.
+            rank = (found.miss, price(found.values) if found.miss <= best_rank[0] else math.inf)
             nearest_at = attempt if found.miss < best_rank[0] else nearest_at
             if best is None or rank < best_rank:
                 best, best_rank = found, rank
@@ -90,8 +92,8 @@ class Search:
         def improved(number: int, value: float) -> bool:
             nonlocal trial
             values = _with(trial.values, {number: value})
-            # A result that is out of range anyway is not worth any work past the budget.
-            if values.tobytes() in failed or (trial.miss and self._is_spent() and value != origin[number]):
+            # A result that is out of range anyway is not worth much work past the budget.
+            if values.tobytes() in failed or (trial.miss and self._is_spent(grace=0.5) and value != origin[number]):
                 return False
             found = self.meter.race(values, trial, 0.0)
             if found is None:
@@ -119,8 +121,8 @@ class Search:
             if trial is before:
                 return trial
 
-    def _is_spent(self) -> bool:
-        return self.meter.sampler.work >= self._deadline
+    def _is_spent(self, grace: float = 0.0) -> bool:
+        return self.meter.sampler.work >= self._deadline + grace * self._budget
 
     def _proposal(self, trial: Trial) -> vm.Floats:
         rng, values, origin = self.rng, trial.values, self.template.origin
@@ -133,16 +135,17 @@ class Search:
             return _with(values, {n: origin[n] if is_home else round(float(nearby), self.proposer.decimals)})
         fault = rng.choice(np.flatnonzero(trial.faults).tolist()) if roll < 0.88 else None
         # The cheapest of several plans turns few plays, and a plan from one play turns about half of them.
-        plans = [plan for _ in range(rng.choice((1, 2, 4, 8))) if (plan := self._plan(trial, fault))]
+        narrowly = rng.random() < 0.2
+        plans = [plan for _ in range(rng.choice((1, 2, 4, 8))) if (plan := self._plan(trial, fault, narrowly))]
         plan = min(plans, key=lambda each: self.template.cost(_with(values, each)), default={})
         if rng.random() < 0.15:
             plan = {twin: value for n, value in plan.items() for twin in self._twins[self.template.thresholds[n].test]}
         return _with(values, plan)
 
-    def _plan(self, trial: Trial, fault: int | None) -> Plan:
+    def _plan(self, trial: Trial, fault: int | None, narrowly: bool) -> Plan:
         meter, rng = self.meter, self.rng
         meter.sampler.work += _WORK_PER_PLAN
-        kinds = meter.kinds[trial.stops]
+        kinds = meter.kinds_of_plays(trial)
         is_rare = fault is not None and fault < meter.stuck and trial.shares[fault] < self._middle()
         plays = np.flatnonzero((kinds == fault) != is_rare) if fault is not None else np.arange(len(kinds))
         turns = meter.sampler.turns(trial.values, int(plays[rng.randrange(len(plays))])) if len(plays) else []
@@ -156,7 +159,7 @@ class Search:
             return self.proposer.aside(turns, trial.values)
         endings = list(self.template.endings.values())
         goal = rng.choice(endings[fault] if is_rare else rng.choice(endings))
-        return self.proposer.toward(self.template.program.encounter_number[goal], turns, trial.values)
+        return self.proposer.toward(self.template.program.encounter_number[goal], turns, trial.values, narrowly)
 
     def _middle(self) -> float:
         return (self.meter.wanted.low + self.meter.wanted.high) / 2
