@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from narrative_assets.storyworld.drafts.decompiler import Decompiler
 from narrative_assets.storyworld.drafts.logic import conditions_in, joined
 from narrative_assets.storyworld.drafts.schema import Choice, Draft, Scene
+from narrative_assets.storyworld.drafts.syntax import NUMBER
 from narrative_assets.storyworld.model import Encounter, Option, World, is_fact, scene_of
 from narrative_assets.storyworld.scripts import (
+    BOUND,
     COMPARISONS,
     CONNECTIVES,
     Number,
@@ -23,7 +25,11 @@ from narrative_assets.storyworld.scripts import (
     walk,
 )
 
-_DRAFT_THRESHOLD = re.compile(r"([<>]=?\s*)([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?![^\s(),])")
+# A number that is one whole side of a comparison. One that is part of a formula is a weight or an offset.
+_DRAFT_THRESHOLD = re.compile(
+    rf"(?P<lead>(?P<right>[<>]=?)\s*|(?:^|[(,]|\b(?:and|or|not)\s)\s*)(?P<number>{NUMBER})"
+    r"(?(right)(?=\s*(?:$|[),])|\s+(?:and|or)\b)|(?=\s*[<>]))"
+)
 
 
 class Place(NamedTuple):
@@ -119,15 +125,15 @@ class WorldThresholds:
 
 
 class DraftThresholds:
-    """The thresholds of a draft: each number in a `gate` or a `when`. Those in a text's tags are left alone."""
+    """The thresholds of a draft: those of each `gate`, `when` and `priority`. A text's tags are left alone."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self.items = [
-            Threshold(place, float(found[2]), True, (source[: found.start()].split()[-1], found[1].strip(), found[2]))
-            for place, source in _sources_by_place(draft).items()
-            for found in _DRAFT_THRESHOLD.finditer(source)
-        ]
+        self.items: list[Threshold] = []
+        for place, source in _sources_by_place(draft).items():
+            for found in _DRAFT_THRESHOLD.finditer(source):
+                value, last_word = float(found["number"]), source[: found.start()].split()[-1:]
+                self.items.append(Threshold(place, value, abs(value) <= BOUND, (*last_word, found["right"], value)))
 
     def moved(self, moves: Moves) -> Draft:
         """Return the draft with these thresholds moved, and every other character as it was."""
@@ -135,7 +141,7 @@ class DraftThresholds:
 
         def swap(found: re.Match[str]) -> str:
             value = moves.get(next(numbers))
-            return found[0] if value is None else found[1] + f"{value:.15f}".rstrip("0").rstrip(".")
+            return found[0] if value is None else found["lead"] + f"{value:.15f}".rstrip("0").rstrip(".")
 
         return _with_sources(self._draft, lambda _, source: _DRAFT_THRESHOLD.sub(swap, source))
 
@@ -157,7 +163,8 @@ def _with_sources(draft: Draft, change: Callable[[Place, str], str]) -> Draft:
     def scene(old: Scene) -> Scene:
         gate = change(Place("gate", old.id), old.gate)
         choices = (choice(each, old.id, f"{old.id}_o{n}") for n, each in enumerate(old.choices))
-        return replace(old, gate=gate, choices=tuple(choices))
+        priority = change(Place("priority", old.id), old.priority) if isinstance(old.priority, str) else old.priority
+        return replace(old, gate=gate, priority=priority, choices=tuple(choices))
 
     return replace(draft, scenes=tuple(map(scene, draft.scenes)))
 

@@ -144,6 +144,19 @@ def test_variants_share_their_thresholds_and_keep_their_wording(as_draft):
     assert list(result.after.endings) == ["home", "inn", "tower"]
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("0.9 <= ann.Calm", "0.5 <= ann.Calm"),
+        ("4 * ann.Calm >= 3.5 and ann.Calm >= 0.5 * ann.Calm", "4 * ann.Calm >= 2 and ann.Calm >= 0.5 * ann.Calm"),
+        ("not (0.2 + ann.Calm<0.9)", "not (0.2 + ann.Calm<0.7)"),
+    ],
+)
+def test_a_formulas_threshold_moves_and_its_weights_do_not(before, after):
+    result = balance(parse_draft(toll(before, "paid")))
+    assert result.in_range and [(change.before, change.after) for change in result.changes] == [(before, after)]
+
+
 def test_plays_from_checkpoints_are_those_of_the_moved_world():
     rng, compared = Random(0), 0
     for seed in range(40):
