@@ -36,7 +36,12 @@ class Cost(NamedTuple):
 
 
 def build(home: Path, worlds: int) -> Cost:
-    command = [sys.executable, "-m", "narrative_cli", "run", "--worlds", str(worlds)]
+    return measured(home, "run", "--worlds", worlds)
+
+
+def measured(home: Path, *arguments: object) -> Cost:
+    """Run the command. Its memory is the peak of the sum over all its processes."""
+    command = [sys.executable, "-m", "narrative_cli", *map(str, arguments)]
     began, memory, cpu = time.perf_counter(), 0, {}
     with psutil.Popen(command, env=os.environ | {"NARRATIVE_HOME": str(home)}, stdout=subprocess.DEVNULL) as run:
         while run.poll() is None:
@@ -46,7 +51,7 @@ def build(home: Path, worlds: int) -> Cost:
                 cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
             time.sleep(0.5)
     if run.returncode:
-        sys.exit(f"narrative run ended with status {run.returncode}")
+        sys.exit(f"narrative {arguments[0]} ended with status {run.returncode}")
     return Cost(time.perf_counter() - began, sum(cpu.values()), memory)
 
 

@@ -1,8 +1,11 @@
 """Commands on the store as a whole: `init`, `sql` and `ui`."""
 
 import os
+import signal
 import socket
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,7 +49,7 @@ def sql(
         say_table(("example", "question"), ((name, summary(text)) for name, text in examples.items()))
         return
     store, query = TableStore.open(), sys.stdin.read() if query == "-" else examples.get(query, query)
-    with store.connect() as connection:
+    with store.connect() as connection, _interruptible(connection.interrupt):
         try:
             refuse_writes(connection, store.root, query)
             result = connection.execute(query)
@@ -70,6 +73,21 @@ def sql(
             raise NarrativeError(sql_error(error)) from error
     if stale := stale_verdicts(store):
         note(f"warning: {stale}")
+
+
+@contextmanager
+def _interruptible(interrupt: Callable[[], None]) -> Iterator[None]:
+    """On Ctrl-C alone, DuckDB waits until its other threads have finished their part of the query."""
+
+    def stop(*_: object) -> None:
+        interrupt()
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @app.command()
