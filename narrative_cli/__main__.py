@@ -10,11 +10,11 @@ def start() -> None:
 
         main()
     except BaseException as error:
-        # DuckDB and compiled code report an interrupt as an error of their own, which was caused by it.
+        # Compiled code reports an interrupt as the cause of another error, and DuckDB only by these words.
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, KeyboardInterrupt):
             cause = cause.__cause__ or cause.__context__
-        if cause is None:
+        if cause is None and repr(error) != "RuntimeError('Query interrupted')":
             raise
         sys.exit(130)
 

@@ -10,6 +10,7 @@ import narrative_assets as na
 from narrative_assets.errors import NarrativeError
 from narrative_cli import (
     agent,
+    balance,
     bench,
     convert,
     corpus,
@@ -37,24 +38,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_USING = (
-    run,
-    prompt,
-    status,
-    corpus,
-    curation,
-    world,
-    convert,
-    pack,
-    play,
-    show,
+_OF_THE_CORPUS = (run, prompt, status, corpus, curation)
+_OF_ONE_WORLD = (world, convert, balance, pack, play, show)
+for module in (
+    *_OF_THE_CORPUS,
+    *_OF_ONE_WORLD,
     search,
     evaluate,
     review,
     bench,
     export,
-)
-for module in (*_USING, doctor, train, shakespeare, agent):
+    doctor,
+    train,
+    shakespeare,
+    agent,
+):
     app.add_typer(module.app)
 
 
