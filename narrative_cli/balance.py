@@ -31,7 +31,7 @@ def balance(
     as_json: AsJson = False,
 ) -> None:
     """Move thresholds until each ending's odds are in range and no play is stuck. Exits with 1 if that fails."""
-    from narrative_assets import balance as balancing
+    from narrative_assets.balance import balancer
     from narrative_assets.balance.draft_file import patched
     from narrative_assets.conversion import formats, losses
     from narrative_assets.reading import load, read
@@ -45,7 +45,7 @@ def balance(
     reading = read(source)
     playable = reading.playable()
     given = parse_draft(reading.document) if reading.is_draft else playable
-    result = balancing.balance(given, low=low, high=high, exhausted=exhausted, seed=seed, effort=effort)
+    result = balancer.balance(given, low=low, high=high, exhausted=exhausted, seed=seed, effort=effort)
     if result.draft is not None and kind == ".draft.json":
         data, diagnostics = patched(source, reading.document, result.draft), []
     else:
