@@ -75,7 +75,8 @@ def ablate(
     from training.agent import evaluation
     from training.agent.factory import needs
     from training.agent.settings import PRESETS, Improvements
-    from training.lifecycle import require
+    from training.agent.trainer import TRAINER
+    from training.lifecycle import check_memory, require
     from training.settings import assignment, merged, resolve
 
     known = Improvements.__struct_fields__
@@ -83,6 +84,7 @@ def ablate(
         raise NarrativeError(f"There is no improvement {unknown[0]}. Choose from {', '.join(known)}.")
     settings = resolve(PRESETS, preset, config, merged(map(assignment, changes or [])))
     require(needs(settings))
+    check_memory(TRAINER, settings)
     found = []
     for trial in evaluation.ablate(TableStore.open(), settings, names or known, seeds):
         note(f"without {trial.without}: {', '.join(f'{score:.3f}' for score in trial.scores)}")

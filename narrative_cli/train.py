@@ -11,6 +11,8 @@ from narrative_cli.world import AsJson
 
 if TYPE_CHECKING:
     from training.runs import Results
+    from training.settings import RunSettings
+    from training.trainer import AnyTrainer
 
 app = typer.Typer()
 
@@ -30,6 +32,9 @@ def train(
     changes: Changes = None,
     restart: Annotated[bool, typer.Option("--restart", help="Begin anew, though a run like it is unfinished.")] = False,
     show: Annotated[bool, typer.Option("--show", help="Print the settings as TOML, and train nothing.")] = False,
+    memory: Annotated[
+        bool, typer.Option("--memory", help="Print the memory that each stage needs on a GPU, and train nothing.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a model, as a Dagster job. After an interruption, the same command goes on from the last checkpoint."""
@@ -48,6 +53,9 @@ def train(
     if show:
         say(as_toml(settings))
         return
+    if memory:
+        _say_memory(trainer, settings, as_json)
+        return
 
     from narrative_cli.launch import launcher
 
@@ -64,6 +72,28 @@ def train(
         say_results(results)
     say(f"checkpoint: {path}")
     note(f"{run_id} took {record.seconds / 60:.1f} minutes. Its curves are in `training_metrics` and `narrative ui`.")
+
+
+def _say_memory(trainer: "AnyTrainer", settings: "RunSettings", as_json: bool) -> None:
+    """Print the estimate for this machine's accelerator, or without one for a card that has bfloat16."""
+    from training import footprint
+    from training.lifecycle import require
+
+    # A card can be sized on a machine that vLLM cannot be installed on.
+    require({module: extra for module, extra in trainer.needs(settings).items() if extra == "train"})
+    from training.state import choose_device
+
+    device = choose_device(settings.device)
+    imagined = settings.device == "auto" and device.type == "cpu"
+    accelerated, bfloat16 = imagined or device.type != "cpu", imagined or footprint.in_bfloat16(str(device))
+    needs = trainer.memory(settings, accelerated, bfloat16) if trainer.memory else []
+    if not needs:
+        raise NarrativeError(f"These settings of {trainer.name} have no estimate of memory: they use no large model.")
+    if as_json:
+        say_json({"stages": [{"stage": each.stage, "bytes": each.total, "advice": each.advice} for each in needs]})
+        return
+    rows = [(each.stage, f"{each.total / footprint.GIB:.1f}", each.advice) for each in needs]
+    say_table(("stage", "GiB", "to need less"), rows, f"memory on {'a GPU with bfloat16' if imagined else device}")
 
 
 def say_results(results: "Results") -> None:

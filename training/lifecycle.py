@@ -12,6 +12,7 @@ import msgspec
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.table_store import TableStore
+from training import footprint
 from training.checkpoints import Checkpoint, latest_of_each_stage
 from training.runs import RECORD_FILE, Observer, Results, Run, RunRecord, read_record, run_folder
 from training.settings import RUNTIME_SETTINGS, S
@@ -25,9 +26,21 @@ def require(needs: Mapping[str, str]) -> None:
             raise NarrativeError(f"This needs {module}. In the project's folder: pip install '.[{extra}]'")
 
 
+def check_memory(trainer: Trainer[S], settings: S) -> None:
+    """Fail if the trainer's estimate says that the run will not fit its device."""
+    if trainer.memory is None or not settings.check_memory:
+        return
+    from training.state import choose_device
+
+    device = choose_device(settings.device)
+    needs = trainer.memory(settings, device.type != "cpu", footprint.in_bfloat16(str(device)))
+    footprint.require_memory(needs, str(device))
+
+
 def start(store: TableStore, trainer: Trainer[S], settings: S, preset: str, restart: bool = False) -> RunRecord:
     """Resume the newest unfinished run with these settings, or start one. `restart` always starts a new one."""
     require(dict(trainer.needs(settings)) | ({"wandb": "wandb"} if settings.wandb_project else {}))
+    check_memory(trainer, settings)
     config = msgspec.json.decode(msgspec.json.encode(settings))
     with store.lock("training"):
         files = sorted(run_folder(store, trainer.name, "").glob(f"*/{RECORD_FILE}"), reverse=True)
@@ -57,7 +70,7 @@ def take_step(
     """Run a step and return its results. A step that has already returned gives its recorded ones."""
     with _opened(store, trainer, run_id, observer) as run:
         if step.__name__ not in run.record.results:
-            with run.recording():
+            with run.recording(), footprint.explaining_exhaustion():
                 run.record.results[step.__name__] = dict(step(run))
             run.write_record()
         return run.record.results[step.__name__]

@@ -18,6 +18,9 @@ Positive = Annotated[float, Meta(gt=0, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
+# The `gpu` presets' model: Apache 2.0 and ungated, with room for the longest draft, and no thinking to pay for.
+GPU_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
+
 
 def about(description: str) -> Meta:
     """Describe a setting for the Launchpad and `--show`: `Annotated[Count, about("...")]`."""
@@ -35,10 +38,11 @@ class RunSettings(Section, frozen=True, kw_only=True):
     device: Annotated[str, about("`auto` takes an accelerator if there is one. Or `cpu`, `cuda:1`, `mps`.")] = "auto"
     threads: Annotated[Natural, about("CPU threads. 0 leaves it to torch.")] = 0
     wandb_project: Annotated[str, about("A Weights & Biases project to send metrics to. Empty sends nothing.")] = ""
+    check_memory: Annotated[bool, about("Refuse to start if the estimate of memory exceeds the device's.")] = True
 
 
 # These say where a run happens, not what it learns, so a run may be resumed with others.
-RUNTIME_SETTINGS = frozenset({"device", "threads", "wandb_project"})
+RUNTIME_SETTINGS = frozenset({"device", "threads", "wandb_project", "check_memory"})
 
 S = TypeVar("S", bound=RunSettings)
 

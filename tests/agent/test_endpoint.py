@@ -2,6 +2,7 @@
 
 import math
 import threading
+from itertools import accumulate
 
 import pytest
 
@@ -80,23 +81,28 @@ def test_a_server_without_log_probabilities_is_named(play, without):
         play(lambda *_: without)
 
 
-@pytest.mark.parametrize(("batched", "requests"), [(True, 1), (False, 2)])
-def test_an_echoing_server_gives_the_perplexity_of_the_outcome_alone(batched, requests):
-    class Echo:
-        url, model, asked = "u", "m", 0
+class Echo:
+    """Echoes as vLLM does, with a token for each byte. Its offsets add up the lengths of the decoded tokens."""
 
-        def post(self, path, bodies):
-            self.asked += 1
-            echoes = (
-                {
-                    "text_offset": list(range(len(text) + 1)),
-                    "token_logprobs": [-2.0 if c == "o" else -9.0 for c in text + "!"],
-                }
-                for text in bodies[0]["prompt"]
-            )
-            return [{"choices": [{"index": n, "logprobs": each} for n, each in enumerate(echoes)]}]
+    url, model = "u", "m"
 
-    assert EndpointScorer(server := Echo(), batched).perplexities("ab", ["", "cd"], "oo") == pytest.approx(
-        [math.e**2] * 2
-    )
-    assert server.asked == requests
+    def __init__(self, begin, odds):
+        self.begin, self.odds, self.asked = begin, odds, 0
+
+    def echo(self, text):
+        tokens = [*self.begin, *(bytes([byte]).decode(errors="replace") for byte in text.encode()), "!"]
+        logprobs = [None, *(self.odds.get(token, -9.0) for token in tokens[1:])]
+        return {"text_offset": [0, *accumulate(map(len, tokens[:-1]))], "token_logprobs": logprobs}
+
+    def post(self, path, bodies):
+        self.asked += 1
+        return [{"choices": [{"index": n, "logprobs": self.echo(text)} for n, text in enumerate(bodies[0]["prompt"])]}]
+
+
+@pytest.mark.parametrize(("batched", "requests"), [(True, 1), (False, 3)])
+@pytest.mark.parametrize("begin", [[], ["<|begin_of_text|>"]])
+@pytest.mark.parametrize(("outcome", "loss"), [("xoo", 5 / 3), ("xö", 7 / 3)])
+def test_an_echoing_server_gives_the_perplexity_of_the_outcome_alone(batched, requests, begin, outcome, loss):
+    server = Echo(begin, {"x": -1.0, "o": -2.0, "\ufffd": -3.0})
+    found = EndpointScorer(server, batched).perplexities("A caf\u00e9 by the quay. ", ["\n", "A guess.\n"], outcome)
+    assert (found, server.asked) == (pytest.approx([math.exp(loss)] * 2), requests)

@@ -104,7 +104,7 @@ class Agent:
             return self._small
         from training.agent.policies.local import LoraLearner
 
-        return LoraLearner(self._model, self._settings.learning)
+        return LoraLearner(self._model, self._settings.learning, self._settings.policy.temperature)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -148,7 +148,7 @@ class Agent:
 
         settings = self._settings.policy
         trained = self._folder is not None and settings.kind != "small"
-        model = language_models.load(str(self._folder) if trained else settings.model, self._device)
+        model = language_models.load(str(self._folder) if trained else settings.model, self._device, frozen=True)
         if not model.tokenizer.chat_template:
             raise NarrativeError(f"The model {settings.model} has no chat template. Use an instruction-tuned one.")
         model = language_models.with_lora(model, settings.lora_rank, 2 * settings.lora_rank)

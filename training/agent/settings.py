@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from narrative_assets.settings import origin
-from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
+from training.settings import GPU_MODEL, Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
 
 
 class Games(Section, frozen=True, kw_only=True):
@@ -122,7 +122,7 @@ PRESETS = {
     "cpu": AgentSettings(),
     "gpu": AgentSettings(
         games=Games(storyworld=0.25, cooking=0.3, simple=0.2, coin_collector=0.3, treasure_hunter=0.2),
-        policy=PolicySettings(kind="local", model="meta-llama/Llama-3.1-8B-Instruct", constrained=False),
+        policy=PolicySettings(kind="local", model=GPU_MODEL, max_tokens=512, constrained=False),
         rewards=Rewards(curiosity=0.2, discount=0.99, scorer="local"),
         learning=Learning(steps=200, episodes=4, batch_size=16, replayed=16, clip_range=0.2, save_interval=10),
     ),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.storyworld.model import content_id
-from training.agent import evaluation, factory
+from training.agent import evaluation, factory, preflight
 from training.agent.episode_log import EpisodeLog
 from training.agent.games.envs import Envs, load_envs
 from training.agent.settings import PRESETS, AgentSettings
@@ -79,4 +79,5 @@ TRAINER = Trainer(
     PRESETS,
     (prepare, train, evaluate),
     factory.needs,
+    preflight.memory_needs,
 )

@@ -15,8 +15,12 @@ from narrative_assets.storyworld.drafts.schema import NAME, Choice, Draft, Outco
 from narrative_assets.storyworld.drafts.variants import with_conditions
 
 # A keyword with the name that it governs, or else a value, a fact or another keyword. Either may have dotted parts.
-_CONDITION = re.compile(rf"(?:(seen|active|chose)\s+)?({NAME})((?:\.{NAME})+|\.[0-9]+)?")
-_EFFECT = re.compile(rf"(?:(open|close|set|clear)\s+)?({NAME})((?:\.{NAME})+)?")
+# The first two alternatives are words of the language that a fact may share: `at least 2 of`, and a function's name.
+_CONDITION = re.compile(
+    rf"at\s+least\s+[0-9]+\s+of|{NAME}\s*\(|(?:(seen|active|chose)\s+)?({NAME})((?:\.{NAME})+|\.[0-9]+)?"
+)
+_TARGET = re.compile(rf"(?:(open|close|set|clear|active)\s+)?({NAME})((?:\.{NAME})+)?")
+_UNCLAMPED = re.compile(r"\s+unclamped\s*$")
 
 
 def with_canonical_ids(draft: Draft) -> Draft:
@@ -33,6 +37,8 @@ def with_canonical_ids(draft: Draft) -> Draft:
 
     def renamed(found: re.Match[str]) -> str:
         keyword, name, rest = found.groups("")
+        if not name:
+            return found[0]
         if keyword:
             return f"{keyword} {scenes[name] + rest if rest else names.get(keyword, acts)[name]}"
         if not rest:
@@ -40,7 +46,14 @@ def with_canonical_ids(draft: Draft) -> Draft:
         axis, *about = rest[1:].split(".")
         return ".".join([cast[name], axis, *(cast[each] for each in about)])
 
-    condition, effect = partial(_CONDITION.sub, renamed), partial(_EFFECT.sub, renamed)
+    condition = partial(_CONDITION.sub, renamed)
+
+    def effect(old: str) -> str:
+        target, equals, formula = old.partition("=")
+        # After `active ACT =` stands a condition, in which that word could only be a fact.
+        suffix = _UNCLAMPED.search(formula) if "." in target else None
+        end = suffix.start() if suffix else len(formula)
+        return _TARGET.sub(renamed, target) + equals + condition(formula[:end]) + formula[end:]
 
     def outcome(old: Outcome) -> Outcome:
         linked = "" if old.next == "wild" else scenes.get(old.next, "")

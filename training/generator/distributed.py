@@ -13,6 +13,7 @@ import polars as pl
 from narrative_assets.errors import NarrativeError
 from narrative_assets.store.schema.training import TRAINING_METRICS
 from narrative_assets.store.table_store import TableStore
+from training.footprint import explaining_exhaustion
 from training.generator.examples import GeneratorRun
 from training.generator.settings import GeneratorSettings
 from training.runs import Run, read_record
@@ -58,7 +59,7 @@ def _work(root: str, folder: str, module: str) -> None:
     record = read_record(Path(folder))
     run = Run(TableStore.open(Path(root)), record, msgspec.convert(record.config, GeneratorSettings))
     try:
-        with run.recording():
+        with run.recording(), explaining_exhaustion():
             import_module(f"{__package__}.{module}").train(run)
     except NarrativeError as error:
         (run.folder / _ERROR_FILE).write_text(str(error))

@@ -1,5 +1,6 @@
 """Measures checkpoints on held-out configs, with the signs of collapse, and makes the best one the default."""
 
+import gc
 import shutil
 from pathlib import Path
 
@@ -33,6 +34,11 @@ def evaluate_checkpoint(run: GeneratorRun, checkpoint: Path) -> str:
 
     Each checkpoint has the limit and temperature of its own run: another tokenizer may need thrice the tokens.
     """
+    from narrative_assets.llm.backends import sampling
+
+    # The writer would keep the last checkpoint on the device until it had loaded this one beside it.
+    sampling.load.cache_clear()
+    gc.collect()
     settings, own = run.settings, read_checkpoint(checkpoint).metadata.config["training"]
     writer = WriterSettings(
         "local",

@@ -10,10 +10,11 @@ import transformers
 
 from narrative_assets.errors import NarrativeError
 from narrative_assets.llm.backends.sampling import Model
-from training import language_models
+from training import footprint, language_models
 from training.checkpoints import latest_of_each_stage
 from training.generator import network
 from training.generator.examples import GeneratorRun
+from training.generator.settings import Training, WarmStart
 
 _UNINFORMATIVE = ("runtime", "per_second", "total_flos", "train_loss", "epoch", "step_time")
 # What only resuming needs.
@@ -28,9 +29,9 @@ def starting_model(run: GeneratorRun, stage: str, device: torch.device) -> Model
     return language_models.load(str(earlier[-1].path), device)
 
 
-def arguments(run: GeneratorRun, device: torch.device, batch_size: int, per_device: int) -> dict[str, Any]:
-    """Return the `TrainingArguments` that both stages share."""
-    settings = run.settings
+def arguments(run: GeneratorRun, device: torch.device, own: WarmStart | Training, steps: int) -> dict[str, Any]:
+    """Return the `TrainingArguments` that both stages share, for a stage of that many steps."""
+    settings, per_device = run.settings, own.per_device_train_batch_size
     if device.type == "cuda" and device.index:
         raise NarrativeError(f"TRL cannot be pointed at {device}. Set CUDA_VISIBLE_DEVICES={device.index} instead.")
     if device.type == "cuda" and settings.processes == 1 and torch.cuda.device_count() > 1:
@@ -40,11 +41,15 @@ def arguments(run: GeneratorRun, device: torch.device, batch_size: int, per_devi
     return {
         "output_dir": str(run.folder / ".trainer"),
         "seed": settings.seed,
+        "max_steps": steps,
+        "learning_rate": own.learning_rate,
+        # A small corpus makes a short stage, which would end before it reached its learning rate.
+        "warmup_steps": min(own.warmup_steps, steps // 2),
         "use_cpu": device.type == "cpu",
-        "bf16": language_models.in_bfloat16(device),
+        "bf16": footprint.in_bfloat16(str(device)),
         "activation_checkpointing": device.type != "cpu" and bool(settings.base_model),
         "per_device_train_batch_size": per_device,
-        "gradient_accumulation_steps": batch_size // (per_device * settings.processes),
+        "gradient_accumulation_steps": own.batch_size // (per_device * settings.processes),
         "dataloader_pin_memory": device.type == "cuda",
         "ddp_find_unused_parameters": False,
         "logging_nan_inf_filter": False,
@@ -60,10 +65,7 @@ def fit(run: GeneratorRun, stage: str, trainer: Any) -> None:
         return
     trainer.remove_callback(transformers.PrinterCallback)
     trainer.add_callback(_Recorder(run, stage))
-    try:
-        trainer.train(resume_from_checkpoint=str(checkpoint.path) if checkpoint else None)
-    except torch.OutOfMemoryError as error:
-        raise NarrativeError("Training ran out of memory. Lower per_device_train_batch_size or max_tokens.") from error
+    trainer.train(resume_from_checkpoint=str(checkpoint.path) if checkpoint else None)
     if trainer.is_world_process_zero():
         shutil.rmtree(trainer.args.output_dir)
 

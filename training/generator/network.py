@@ -56,7 +56,7 @@ def untrained(run: GeneratorRun, examples: Examples, device: torch.device) -> Mo
     settings = run.settings
     if not settings.base_model:
         return _from_scratch(run, examples)
-    model = language_models.load(settings.base_model, device)
+    model = language_models.load(settings.base_model, device, frozen=bool(settings.lora.rank))
     if model.tokenizer.pad_token is None:
         model.tokenizer.pad_token = model.tokenizer.eos_token
     # A model that was never tuned for chat has none, and learns this one in the warm start.

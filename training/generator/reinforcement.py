@@ -24,7 +24,7 @@ STAGE = "reinforced"
 
 def train(run: GeneratorRun) -> None:
     """Reinforce the previous stage's model on the run's prompts."""
-    settings, own, device = run.settings, run.settings.training, set_up(run.settings)
+    settings, device = run.settings, set_up(run.settings)
     model, prompts = hf_trainer.starting_model(run, STAGE, device), load_examples(run).prompts
     validation, by_vllm = prompts[settings.environment.num_examples :], settings.inference.engine == "vllm"
 
@@ -35,11 +35,25 @@ def train(run: GeneratorRun) -> None:
             log_metric(name, fmean(verdict.scores[name] for verdict in found))
         return [verdict.reward for verdict in found]
 
-    config = trl.GRPOConfig(
-        **hf_trainer.arguments(run, device, own.batch_size, own.per_device_train_batch_size),
-        max_steps=own.num_iterations,
-        learning_rate=own.learning_rate,
-        warmup_steps=own.warmup_steps,
+    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    trainer = trl.GRPOTrainer(
+        model.network,
+        reward,
+        grpo_config(run, device),
+        train_dataset=datasets.Dataset.from_list(prompts[: settings.environment.num_examples]),
+        eval_dataset=datasets.Dataset.from_list(validation) if validation else None,
+        processing_class=model.tokenizer,
+        optimizers=(None if settings.base_model else _sharpening(model.network, settings), None),
+        rollout_func=None if by_vllm else partial(_roll_out, model, settings),
+    )
+    hf_trainer.fit(run, STAGE, trainer)
+
+
+def grpo_config(run: GeneratorRun, device: torch.device) -> Any:
+    """Translate the run's settings into TRL's."""
+    settings, own = run.settings, run.settings.training
+    return trl.GRPOConfig(
+        **hf_trainer.arguments(run, device, own, own.num_iterations),
         loss_type=own.algorithm,
         epsilon=own.clip_range,
         epsilon_high=own.weight_cap if own.algorithm == "cispo" else own.clip_range,
@@ -51,28 +65,20 @@ def train(run: GeneratorRun) -> None:
         max_completion_length=own.max_tokens,
         num_generations_eval=1,
         per_device_eval_batch_size=own.batch_size // settings.processes,
-        eval_strategy="steps" if validation else "no",
+        eval_strategy="steps" if settings.logging.eval_examples else "no",
         eval_steps=settings.logging.eval_interval,
         logging_steps=settings.logging.log_interval,
         save_steps=settings.logging.save_interval,
-        use_vllm=by_vllm,
+        use_vllm=settings.inference.engine == "vllm",
         vllm_mode="colocate",
+        # Asleep, vLLM leaves the whole card to the update.
+        vllm_enable_sleep_mode=True,
+        # TRL's default multiplies the ratios of a reply's tokens, and over thousands of them that is 0 or masked.
+        vllm_importance_sampling_mode="token_truncate",
         vllm_tensor_parallel_size=settings.inference.tensor_parallel_size,
         vllm_gpu_memory_utilization=settings.inference.gpu_memory_utilization,
         vllm_max_model_length=settings.inference.max_model_len,
     )
-    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-    trainer = trl.GRPOTrainer(
-        model.network,
-        reward,
-        config,
-        train_dataset=datasets.Dataset.from_list(prompts[: settings.environment.num_examples]),
-        eval_dataset=datasets.Dataset.from_list(validation) if validation else None,
-        processing_class=model.tokenizer,
-        optimizers=(None if settings.base_model else _sharpening(model.network, settings), None),
-        rollout_func=None if by_vllm else partial(_roll_out, model, settings),
-    )
-    hf_trainer.fit(run, STAGE, trainer)
 
 
 def _sharpening(network: Any, settings: GeneratorSettings) -> torch.optim.Optimizer:
@@ -108,6 +114,8 @@ def _roll_out(model: Model, settings: GeneratorSettings, chats: list[Messages], 
 
     training = model.network.training
     model.network.eval()
-    replies = continuations(model, prompts, limit, draw)
+    at_once = settings.inference.batch_size
+    batches = (prompts[first : first + at_once] for first in range(0, len(prompts), at_once))
+    replies = [reply for batch in batches for reply in continuations(model, batch, limit, draw)]
     model.network.train(training)
     return {"prompt_ids": prompts, "completion_ids": replies, "logprobs": None}

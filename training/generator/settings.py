@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
+from training.settings import GPU_MODEL, Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
+
+_WARM_UP = about("Steps over which the learning rate rises. At most half of the stage's steps are used for it.")
 
 
 class Environment(Section, frozen=True, kw_only=True):
@@ -56,12 +58,12 @@ class WarmStart(Section, frozen=True, kw_only=True):
     num_train_epochs: Annotated[NonNegative, about("Passes over the drafts. 0 skips the warm start.")] = 3.0
     max_steps: Annotated[Count, about("It stops here, if the passes take longer.")] = 1000
     batch_size: Annotated[Count, about("Drafts in a step, over all processes.")] = 16
-    per_device_train_batch_size: Count = 4
+    per_device_train_batch_size: Count = 1
     learning_rate: Positive = 1e-4
-    warmup_steps: Natural = 50
+    warmup_steps: Annotated[Natural, _WARM_UP] = 50
     log_interval: Count = 10
     eval_interval: Count = 100
-    save_interval: Count = 500
+    save_interval: Count = 50
 
 
 class Training(Section, frozen=True, kw_only=True):
@@ -72,12 +74,12 @@ class Training(Section, frozen=True, kw_only=True):
     num_iterations: Annotated[Natural, about("Steps. 0 skips reinforcement.")] = 100
     batch_size: Annotated[Count, about("Replies in a step, over all processes.")] = 16
     group_size: Annotated[int, Meta(ge=2, le=1024), about("Replies to one prompt, which are compared.")] = 8
-    per_device_train_batch_size: Count = 4
+    per_device_train_batch_size: Count = 1
     steps_per_batch: Annotated[Count, about("Steps on each batch of replies. Clipping acts from the second.")] = 1
     learning_rate: Positive = 1e-5
-    warmup_steps: Natural = 100
+    warmup_steps: Annotated[Natural, _WARM_UP] = 10
     temperature: Annotated[float, Meta(gt=0, le=2), about("Here, in the evaluation, and when it writes.")] = 0.8
-    top_p: Annotated[float, Meta(gt=0, le=1)] = 0.95
+    top_p: Annotated[float, Meta(gt=0, le=1), about("Below 1, replies are not the policy's: a biased gradient.")] = 1.0
     max_tokens: Annotated[Count, about("The limit on a reply, here and in the evaluation.")] = 18_000
     kl_coef: Annotated[NonNegative, about("The penalty for leaving the warm start.")] = 0.05
     clip_range: Annotated[Positive, about("GRPO keeps its ratio this close to 1.")] = 0.2
@@ -91,8 +93,9 @@ class Inference(Section, frozen=True, kw_only=True):
     max_model_len: Annotated[Count, about("The longest prompt and reply together. Longer drafts are left out.")] = (
         20_000
     )
+    batch_size: Annotated[Count, about("Replies that `writer` samples at once, in each process.")] = 8
     tensor_parallel_size: Annotated[Count, about("For vLLM.")] = 1
-    gpu_memory_utilization: Annotated[Share, about("For vLLM.")] = 0.8
+    gpu_memory_utilization: Annotated[Share, about("vLLM's share of the card while it samples.")] = 0.5
 
 
 class Logging(Section, frozen=True, kw_only=True):
@@ -100,7 +103,7 @@ class Logging(Section, frozen=True, kw_only=True):
 
     log_interval: Annotated[Count, about("In steps of reinforcement, as are the next two.")] = 10
     eval_interval: Count = 100
-    save_interval: Count = 500
+    save_interval: Count = 5
     eval_examples: Annotated[Natural, about("Drafts and prompts set aside to evaluate on during training.")] = 16
 
 
@@ -115,7 +118,7 @@ class GeneratorSettings(RunSettings, frozen=True, kw_only=True):
     """All settings of `narrative train generator`."""
 
     base_model: Annotated[str, about("A Hugging Face name or a folder. Empty builds the model of [scratch].")] = (
-        "meta-llama/Llama-3.1-8B-Instruct"
+        GPU_MODEL
     )
     processes: Annotated[Count, about("Processes that train together, one for each GPU.")] = 1
     output_dir: Annotated[str, about("A folder that gets a copy of the result. Empty keeps it in the store alone.")] = (
@@ -167,10 +170,8 @@ _CPU = GeneratorSettings(
         warmup_steps=3,
         max_tokens=2500,
         kl_coef=0.0,
-        # Replies drawn from a nucleus are not the policy's, and that biases the gradient toward flatter odds.
-        top_p=1.0,
     ),
-    inference=Inference(max_model_len=2600),
+    inference=Inference(max_model_len=2600, batch_size=32),
     logging=Logging(log_interval=1, eval_interval=40, save_interval=5),
     evaluation=Evaluation(configs=256, batch_size=32),
 )

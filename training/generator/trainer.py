@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from training.generator import distributed, evaluation, examples
+from training.generator import distributed, evaluation, examples, preflight
 from training.generator.examples import GeneratorRun
 from training.generator.settings import PRESETS, GeneratorSettings
 from training.runs import Results
@@ -12,9 +12,10 @@ from training.trainer import Trainer
 def prepare(run: GeneratorRun) -> Results:
     """Gathers drafts from the corpus's train split, and prompts, and saves the untrained model."""
     from training.generator import network
-    from training.generator.warm_start import count_too_long
+    from training.generator.warm_start import count_beyond_reply, count_too_long
     from training.state import set_up
 
+    preflight.check_engine(run.settings)
     device, found = set_up(run.settings), examples.build_examples(run)
     model = network.untrained(run, found, device)
     run.save("untrained", 0, partial(network.save, model, run.settings))
@@ -23,6 +24,9 @@ def prepare(run: GeneratorRun) -> Results:
         "drafts from the corpus": found.from_corpus,
         "drafts written to top up": len(found.conversations) - found.from_corpus,
         "drafts too long for the context": too_long,
+        "drafts longer than a reply may be": count_beyond_reply(
+            model, found.conversations, run.settings.training.max_tokens
+        ),
         "weights to train": sum(weight.numel() for weight in model.network.parameters() if weight.requires_grad),
     }
 
@@ -66,4 +70,5 @@ TRAINER = Trainer(
     PRESETS,
     (prepare, warm_start, reinforce, evaluate, register),
     _needs,
+    preflight.memory_needs,
 )

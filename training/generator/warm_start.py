@@ -34,6 +34,12 @@ def count_too_long(model: Model, conversations: list[Messages], longest: int) ->
     return count
 
 
+def count_beyond_reply(model: Model, conversations: list[Messages], limit: int) -> int:
+    """Count the drafts that are longer than a reply may be. A model that learns from them is cut off, and earns 0."""
+    drafts = (model.tokenizer(each[-1]["content"], add_special_tokens=False, verbose=False) for each in conversations)
+    return sum(len(draft["input_ids"]) >= limit for draft in drafts)
+
+
 def train(run: GeneratorRun) -> None:
     """Fine-tune the untrained model on the run's drafts."""
     device = set_up(run.settings)
@@ -89,10 +95,8 @@ def _scratch_trainer(run: GeneratorRun, model: Model, device: torch.device) -> A
 def _plan(run: GeneratorRun, device: torch.device, drafts: int) -> tuple[int, dict[str, Any]]:
     """How many drafts to set aside, and the trainer's arguments."""
     own, validation = run.settings.warm_start, min(run.settings.logging.eval_examples, drafts // 10)
-    return validation, hf_trainer.arguments(run, device, own.batch_size, own.per_device_train_batch_size) | {
-        "max_steps": min(own.max_steps, math.ceil(own.num_train_epochs * (drafts - validation) / own.batch_size)),
-        "learning_rate": own.learning_rate,
-        "warmup_steps": own.warmup_steps,
+    steps = min(own.max_steps, math.ceil(own.num_train_epochs * (drafts - validation) / own.batch_size))
+    return validation, hf_trainer.arguments(run, device, own, steps) | {
         "per_device_eval_batch_size": own.per_device_train_batch_size,
         "eval_strategy": "steps" if validation else "no",
         "eval_steps": own.eval_interval,

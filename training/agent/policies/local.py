@@ -40,13 +40,19 @@ class LocalPolicy(Policy):
             for row, entropy in zip(live, torch.special.entr(logits.softmax(-1)).sum(-1).tolist(), strict=True):
                 entropies[row.index].append(entropy)
             pairs = zip(live, logits.cpu(), strict=True)
-            return [draw_token(row, own, self._settings.temperature, randoms[row.index]) for row, own in pairs]
+            return [self._draw(row, own, randoms[row.index]) for row, own in pairs]
 
         model.network.eval()
         for batch in [rows] if self._concurrent else [[row] for row in rows]:
             list(decode(model, batch, draw))
         texts = model.tokenizer.batch_decode([row.written for row in rows], skip_special_tokens=True)
         return [Alternative.of(text, own) for text, own in zip(texts, entropies, strict=True)]
+
+    def _draw(self, row: Row, logits: torch.Tensor, generator: torch.Generator) -> int:
+        if row.grammar is not None:
+            return draw_token(row, logits, self._settings.temperature, generator)
+        # The writer's min-p leaves out unlikely tokens, and a gradient from such replies is biased.
+        return int(torch.multinomial((logits / self._settings.temperature).softmax(-1), 1, generator=generator))
 
     def _grammar(self, situation: Situation) -> llguidance.LLMatcher | None:
         if not self._settings.constrained:
@@ -63,10 +69,10 @@ def _literal(text: str) -> str:
 
 
 class LoraLearner:
-    """Updates a LoRA adapter by GRPO, whoever wrote the replies."""
+    """Updates a LoRA adapter by GRPO, whoever wrote the replies. Its policy has the temperature that they had."""
 
-    def __init__(self, model: Model, settings: Learning) -> None:
-        self._model, self._settings = model, settings
+    def __init__(self, model: Model, settings: Learning, temperature: float) -> None:
+        self._model, self._settings, self._temperature = model, settings, temperature
         self._weights = [weight for weight in model.network.parameters() if weight.requires_grad]
         self.optimizer = torch.optim.AdamW(self._weights, settings.lora_learning_rate, weight_decay=0.0)
 
@@ -81,7 +87,9 @@ class LoraLearner:
                 reply = [*model.tokenizer(each.text, add_special_tokens=False)["input_ids"], model.ends[0]]
                 tokens = torch.tensor([prompt + reply], device=model.network.device)
                 logits = model.network(tokens[:, :-1], use_cache=False, logits_to_keep=len(reply)).logits[0]
-                logprobs = -cross_entropy(logits.float(), tokens[0, len(prompt) :], reduction="none")
+                logprobs = -cross_entropy(
+                    logits.float() / self._temperature, tokens[0, len(prompt) :], reduction="none"
+                )
                 each.logprobs = each.logprobs or logprobs.tolist()
                 sampled = logprobs.new_tensor(each.logprobs)
                 losses = clipped_loss(logprobs, sampled, advantage, self._settings.clip_range)

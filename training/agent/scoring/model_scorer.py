@@ -16,6 +16,9 @@ class ModelScorer:
 
     def __init__(self, name: str, model: Model, batched: bool) -> None:
         self.name, self._model, self._batched = name, model, batched
+        # A model whose tokenizer begins every text with BOS has never seen one without.
+        begin = [model.tokenizer.bos_token_id]
+        self._begin: list[int] = begin if model.tokenizer("a")["input_ids"][:1] == begin else []
 
     @torch.inference_mode()
     def perplexities(self, prefix: str, middles: Sequence[str], outcome: str) -> list[float]:
@@ -23,6 +26,7 @@ class ModelScorer:
         network = self._model.network.eval()
         encoded = self._model.tokenizer([prefix, outcome, *middles], add_special_tokens=False)
         start, wanted, *between = encoded["input_ids"]
+        start = self._begin + start
         frozen: AbstractContextManager[Any] = getattr(network, "disable_adapter", nullcontext)()
         with frozen:
             if self._batched:
