@@ -7,7 +7,7 @@ from training import footprint
 from training.footprint import Dimensions, Method, Need, lower
 from training.generator.settings import GeneratorSettings
 
-# The built-in prompt is shorter than this, with any config.
+# The built-in prompt has about 1,100 tokens. The rest is room for a store's own instructions.
 PROMPT_TOKENS = 2000
 
 
