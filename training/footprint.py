@@ -150,7 +150,7 @@ def in_bfloat16(device: str) -> bool:
     if torch.device(device).type != "cuda":
         return False
     with torch.cuda.device(device):
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
 
 
 def capacity(device: str) -> int:
