@@ -17,7 +17,7 @@ from narrative_assets.store.schema.corpus import ASSIGNED_SPLITS, REMOVALS, SPLI
 from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table import Table
-from narrative_assets.store.table_store import REPAIR, RESTORE, TableStore
+from narrative_assets.store.table_store import REPAIR, RESTORE, TableStore, remedy
 
 
 class Problem(Struct, frozen=True):
@@ -121,6 +121,7 @@ def _behind(store: TableStore, part: str) -> Iterator[str]:
 def _faults(store: TableStore, table: Table, parts: Iterable[str], thorough: bool) -> Iterator[FileFault]:
     for part in parts:
         if fault := records.fault(store.root, table, part, thorough=thorough):
-            derived = table in DERIVED and not (table in (SPLITS, ASSIGNED_SPLITS) and are_lost(store))
-            problem = Problem(str(store.path(table, part)), fault, REPAIR if derived else RESTORE, derived)
+            is_last_copy = table in (SPLITS, ASSIGNED_SPLITS) and are_lost(store)
+            advice, derived = (RESTORE, False) if is_last_copy else (remedy(table), table in DERIVED)
+            problem = Problem(str(store.path(table, part)), fault, advice, derived)
             yield FileFault(table, part, problem)

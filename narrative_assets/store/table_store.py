@@ -26,6 +26,7 @@ from narrative_assets.store.table import Table
 SETTINGS_FILE = "narrative.toml"
 REPAIR = "Run `narrative repair`."
 RESTORE = "Restore it from a copy. Failing that, `narrative repair --accept-loss` goes on without it."
+_REMADE_BY = {"reviews": "review", "bench_results": "bench"}
 _RECORD_FILE = "store.json"
 
 
@@ -219,6 +220,8 @@ class TableStore:
 
 def remedy(table: Table) -> str:
     """Say what to do about a lost or damaged file of this table."""
+    if command := _REMADE_BY.get(table.name):
+        return f"{RESTORE} The same `narrative {command}` then makes it again from the stored replies."
     return REPAIR if table in DERIVED else RESTORE
 
 

@@ -10,7 +10,7 @@ from narrative_assets.settings import SpaceSettings
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.table_store import TableStore
 from tests.corpus import edits
-from tests.stages import judge_batch, sign_batch
+from tests.stages import judge_batch, sign_batch, trace_batch
 from tests.stories import accepted_draft
 
 
@@ -81,4 +81,6 @@ def mixed(tmp_path_factory, drafts, samples):
         "near copy": bench.answer(None, edits.reworded(drafts[0], Random(0), 0.005)),
     }
     bench.split()
+    for batch in ("0000", "imported"):
+        trace_batch(bench.store, batch)
     return bench, ids

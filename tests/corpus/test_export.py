@@ -13,14 +13,14 @@ from narrative_assets.export.playthroughs import PLAYTHROUGHS, WITH_STATE
 from narrative_assets.export.selection import Selection
 from narrative_assets.export.tasks import tasks
 from narrative_assets.export.transitions import TRANSITIONS
-from narrative_assets.export.worlds import WORLDS
+from narrative_assets.export.worlds import INK, WORLDS
 from narrative_assets.generation.configs import config_space
 from narrative_assets.generation.prompts import messages_for
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
 
 ACCEPTED = ("procedural", "fenced", "raw", "prose", "imported", "near copy")
-KINDS = [WORLDS, TRANSITIONS, CONFIGS, chats.sft(), chats.pairs(), PLAYTHROUGHS]
+KINDS = [WORLDS, INK, TRANSITIONS, CONFIGS, chats.sft(), chats.pairs(), PLAYTHROUGHS]
 
 
 def lines(folder):
@@ -75,6 +75,7 @@ def test_a_dialect_is_converted_for_the_editor(bench, samples, out):
     text = (samples / "cistern.json").read_text()
     assert '"Nudge"' in text
     world = bench.answer(None, text.replace('"Nudge"', '"Addition"'))
+    bench.split()
     export(bench.store, WORLDS, out)
     assert '"Addition"' not in (out / f"{world}.json").read_text()
 
@@ -153,6 +154,7 @@ def test_pairs_are_attempts_at_one_config_in_one_form(mixed, exported, out, form
 def test_equal_rewards_make_no_pair(bench, out):
     for reply in ("No.", "Never."):
         bench.answer(0, reply)
+    bench.split()
     with pytest.raises(NarrativeError, match="There are no pairs"):
         export(bench.store, chats.pairs(), out)
 
@@ -227,10 +229,15 @@ def test_datasets_opens_every_export_with_its_splits(built, exported, out, tmp_p
 
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     stores = [exported.store] if kind.name == "pairs" else [exported.store, TableStore.open(built.home)]
+    # A few worlds of each split are enough.
+    few = built.rows(
+        "SELECT world_id FROM splits SEMI JOIN corpus USING (world_id) QUALIFY row_number() OVER (PARTITION BY split) <= 2"
+    )
+    wanted = Selection(where=f"world_id IN {[name for (name,) in few]}")
     out.mkdir()
     (out / "train-of-mine.jsonl").write_text('{"mine": true}\n')
     for store in stores:
-        result = export(store, kind, out, file_format=file_format)
+        result = export(store, kind, out, None if kind is CONFIGS or store is exported.store else wanted, file_format)
         loaded = datasets.load_dataset(str(out), cache_dir=str(tmp_path / "cache"))
         assert loaded.num_rows == result.rows
         assert all(set(rows["split"]) == {split} for split, rows in loaded.items())

@@ -11,7 +11,7 @@ from narrative_assets.pipeline.stages.splits import split_corpus
 from narrative_assets.store.schema.corpus import SPLITS, WHOLE
 from narrative_assets.store.table_store import SETTINGS_FILE, TableStore, write_settings
 from tests.corpus import edits
-from tests.stages import run, sign_batch
+from tests.stages import run, sign_batch, write_as_older
 
 
 def config_in(split):
@@ -116,5 +116,5 @@ def test_splits_from_before_plots_could_be_held_out_are_kept(bench, drafts):
     world = bench.answer(config_in("test"), drafts[0])
     bench.split()
     earlier = bench.store.read(SPLITS, WHOLE).drop("drawn_split").with_columns(split=pl.lit("train"))
-    earlier.write_parquet(bench.store.path(SPLITS, WHOLE))
+    write_as_older(bench.store, SPLITS, WHOLE, earlier)
     assert bench.split() == {world: "train"}

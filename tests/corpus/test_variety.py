@@ -13,7 +13,7 @@ from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.storyworld.model import is_fact
 from narrative_assets.transitions.rows import dynamics
 from narrative_assets.viewer.report import summarize
-from tests.stages import run
+from tests.stages import run, write_as_older
 from tests.stories import cistern, load
 
 
@@ -100,7 +100,7 @@ def test_only_a_draft_names_its_plot(bench):
 
 def test_a_store_without_the_columns_is_measured(bench, drafts):
     bench.answer(0, drafts[0])
-    bench.store.read(WORLDS, "0000").drop("plot", "causal_graph").write_parquet(bench.store.path(WORLDS, "0000"))
+    write_as_older(bench.store, WORLDS, "0000", bench.store.read(WORLDS, "0000").drop("plot", "causal_graph"))
     bench.split()
     run("corpus_metrics", bench.store)
     whole = dict(bench.rows("SELECT metric, value FROM corpus_metrics"))

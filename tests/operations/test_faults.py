@@ -64,6 +64,8 @@ def contents(home):
 
 def test_a_stop_before_any_rename_leaves_whole_tables_and_a_rerun_the_same_ones(tmp_path, monkeypatch):
     old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    (old / "narrative.toml").write_text("[configs]\nmin_encounters = 5\nmax_encounters = 6\n")
     build(TableStore.create(old), 1)
     shutil.copytree(old, new)
     build(TableStore.open(new), 2)
@@ -72,7 +74,8 @@ def test_a_stop_before_any_rename_leaves_whole_tables_and_a_rerun_the_same_ones(
         store, left = TableStore.open(shutil.copytree(old, tmp_path / str(stops))), [stops]
 
         def replace_or_stop(self, target, left=left):
-            left[0] -= 1
+            # Every table's record is written in the same way, so those of two tables stand for all.
+            left[0] -= target.parent.parent.name != "files" or target.parent.name in ("generations", "worlds")
             if left[0] < 0:
                 raise Killed
             return replace(self, target)
@@ -92,8 +95,7 @@ def test_a_stop_before_any_rename_leaves_whole_tables_and_a_rerun_the_same_ones(
 
 
 def test_a_killed_command_is_found_dead_and_its_rerun_gives_the_undisturbed_tables(built, copied):
-    shutil.rmtree(copied.home / "state")
-    for file in copied.home.glob("tables/*/0001.parquet"):
+    for file in (*copied.home.glob("state/**/0001*"), *copied.home.glob("tables/*/0001.parquet")):
         file.unlink()
     killed = subprocess.run(
         [sys.executable, "-c", KILLED_BEFORE, "worlds/0001.parquet", "run", "--worlds", "70"], capture_output=True

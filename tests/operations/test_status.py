@@ -65,9 +65,11 @@ def test_one_changed_bit_in_the_replies_and_lost_splits_are_found(copied):
         file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
         assert batch_status(store, "0001").state == "damaged"
     file.write_bytes(whole)
-    (copied.home / "tables/splits/corpus.parquet").unlink()
-    [problem] = store_status(store).problems
-    assert (Path(problem.path).parent.name, problem.fault, problem.is_derived) == ("splits", "missing", False)
+    for table, can_be_mended in (("splits", [True]), ("assigned_splits", [False, False])):
+        (copied.home / "tables" / table / "corpus.parquet").unlink()
+        problems = store_status(store).problems
+        assert (Path(problems[0].path).parent.name, problems[0].fault) == ("splits", "missing")
+        assert [problem.is_derived for problem in problems] == can_be_mended
 
 
 def test_a_new_threshold_puts_batches_behind(copied):

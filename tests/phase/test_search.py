@@ -13,7 +13,6 @@ from benchmarks.edited_copies import edited_copy
 from benchmarks.phase_arcs import direct_scores
 from narrative_assets import embeddings
 from narrative_assets.phase.query import Arc, Move, parse_arc, parse_move
-from narrative_assets.phase.text_embeddings import embed_store
 from narrative_assets.pipeline.imports import import_files
 from narrative_assets.pipeline.stages.phase_index import refresh_index
 from narrative_assets.store.lookup import stored_world
@@ -223,7 +222,9 @@ def test_meaning_finds_a_story_that_shares_no_word_with_the_query(copied, tmp_pa
     assert (hit.batch, list(hit.scores)) == ("imported", ["meaning"])
     assert "by meaning" in lines[0]
     assert hit.world_id not in ids(na.search(text=text, lexical=True, k=70))
-    assert embed_store(TableStore.open(copied.home), lines.append) == 0
+    lines.clear()
+    assert na.search(text=text, k=1, progress=lines.append)[0] == hit and len(lines) == 1
+    assert not (copied.home / "tables/text_vectors").exists()
     assert copied.rows("SELECT count(*), min(len(vector)) FROM text_vectors") == [(71, 384)]
 
 

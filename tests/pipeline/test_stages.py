@@ -17,7 +17,7 @@ from narrative_assets.store.schema import dynamics, generation, worlds
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
 from tests import stories as s
-from tests.stages import judge_batch, sign_batch, trace_batch
+from tests.stages import judge_batch, sign_batch, trace_batch, write_as_older
 
 BUILT = (generation.CONFIGS, generation.GENERATIONS, *worlds.TABLES, *dynamics.TABLES)
 
@@ -231,6 +231,6 @@ def test_an_open_client_blocks_nothing_and_sees_new_rows(copied):
 
 def test_a_part_without_a_later_column_still_reads(copied):
     store = TableStore.open(copied.home)
-    store.read(worlds.WORLDS, "0001").drop("choice_impact").write_parquet(store.path(worlds.WORLDS, "0001"))
+    write_as_older(store, worlds.WORLDS, "0001", store.read(worlds.WORLDS, "0001").drop("choice_impact"))
     assert store.read(worlds.WORLDS, "0001")["choice_impact"].null_count() == 10
     assert copied.rows("SELECT count(*), count(choice_impact) FROM worlds") == [(70, 60)]

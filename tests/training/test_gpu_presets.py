@@ -236,3 +236,22 @@ def test_the_agent_draws_from_the_policy_whose_gradient_it_takes(tiny):
     first = agent._model.network(torch.tensor([agent._model.prompt(messages_for(situation))])).logits[0, -1]
     agent.learner.update([Turn(situation, [reply], 0, "look", "", 0.0)], [1.0], 1.0)
     assert reply.logprobs[0] == pytest.approx((first / 0.8).log_softmax(-1)[7].item(), rel=1e-4)
+
+
+@real
+def test_the_evaluation_runs_on_the_runs_device(tiny, monkeypatch):
+    import torch
+
+    from narrative_assets.llm.backends import sampling
+    from training.generator import evaluation
+
+    config = {"training": {"max_tokens": 1, "temperature": 1.0}}
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
+    checkpoint = SimpleNamespace(metadata=SimpleNamespace(config=config))
+    monkeypatch.setattr(evaluation, "read_checkpoint", lambda _: checkpoint)
+    monkeypatch.setattr(evaluation, "environment_of", lambda _: None)
+    monkeypatch.setattr(evaluation, "evaluate", lambda *_: sampling.load(tiny, "").network.device.type)
+    for device, used in {"auto": "meta", "cpu": "cpu"}.items():
+        run = SimpleNamespace(settings=gpu("generator", f"device={device}"), observer=SimpleNamespace(progress=None))
+        assert evaluation.evaluate_checkpoint(run, tiny) == used

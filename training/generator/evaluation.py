@@ -34,10 +34,10 @@ def evaluate_checkpoint(run: GeneratorRun, checkpoint: Path) -> str:
 
     Each checkpoint has the limit and temperature of its own run: another tokenizer may need thrice the tokens.
     """
-    from narrative_assets.llm.backends import sampling
+    from narrative_assets.llm.backends.sampling import on_device
+    from training.state import choose_device
 
-    # The writer would keep the last checkpoint on the device until it had loaded this one beside it.
-    sampling.load.cache_clear()
+    # The model of the stage before may still be on the device, held by a reference cycle.
     gc.collect()
     settings, own = run.settings, read_checkpoint(checkpoint).metadata.config["training"]
     writer = WriterSettings(
@@ -49,7 +49,8 @@ def evaluate_checkpoint(run: GeneratorRun, checkpoint: Path) -> str:
         structured=False,
         concurrency=settings.evaluation.batch_size,
     )
-    return evaluate(environment_of(run), writer, settings.evaluation.configs, 1, run.observer.progress)
+    with on_device(choose_device(settings.device)):
+        return evaluate(environment_of(run), writer, settings.evaluation.configs, 1, run.observer.progress)
 
 
 def evaluate_checkpoints(run: GeneratorRun) -> Results:

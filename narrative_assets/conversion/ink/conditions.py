@@ -6,8 +6,7 @@ Every rewriting here is exact: the result is true in just the states in which th
 from collections.abc import Sequence
 
 from narrative_assets.engine.reference import State, evaluate
-from narrative_assets.storyworld.drafts.logic import TRUE, assuming, conditions_in, joined, negation
-from narrative_assets.storyworld.drafts.logic import STRICTLY
+from narrative_assets.storyworld.drafts.logic import STRICTLY, TRUE, assuming, conditions_in, joined, negation
 from narrative_assets.storyworld.model import SetProperty, World, is_fact
 from narrative_assets.storyworld.scripts import (
     CONNECTIVES,

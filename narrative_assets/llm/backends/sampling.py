@@ -6,6 +6,7 @@ then leaves the batch.
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -68,10 +69,27 @@ class Row:
     written: list[int] = field(default_factory=list)
 
 
+# Not a context variable: the writer loads its model in a thread of its own.
+_chosen_devices: list[torch.device] = []
+
+
+@contextmanager
+def on_device(device: torch.device) -> Iterator[None]:
+    """Have the local writer use this device within the block, and free its model before and after."""
+    load.cache_clear()
+    _chosen_devices.append(device)
+    try:
+        yield
+    finally:
+        _chosen_devices.pop()
+        load.cache_clear()
+
+
 @lru_cache(maxsize=1)
 def load(name: str, fingerprint: str) -> Model:
     """Load a model, or a LoRA adapter on its base. `fingerprint` tells new weights in a folder from those loaded."""
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    present = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    device = _chosen_devices[-1] if _chosen_devices else present
     place = str(Path(name).expanduser()) if name.startswith("~") else name
     transformers.utils.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
