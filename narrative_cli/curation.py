@@ -54,7 +54,7 @@ def merge(
     note(f"Merging {source} into {store.root}")
     with launcher(store) as runner:
         added = curation.merge(store, runner, opened, ProgressDisplay())
-    say(f"Merged {added.worlds:,} new worlds. Families of duplicates that bridge two splits: {len(added.bridges):,}.")
+    say(f"Merged {added.worlds:,} new worlds. Families that bridge two splits, or have moved: {len(added.bridges):,}.")
     for bridge in added.bridges:
         say(bridge)
 

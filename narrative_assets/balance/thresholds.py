@@ -114,7 +114,7 @@ class WorldThresholds:
 
     def conditions(self, moves: Moves) -> dict[Place, tuple[str, str]]:
         """Write each condition that the moves change, before and after, as a draft would."""
-        write = Decompiler(self._world).gate
+        write = Decompiler(self._world, every_axis=True).gate
         old, new = _tests_by_place(self._world), _tests_by_place(self.moved(moves))
         written = {}
         for place in dict.fromkeys(self.items[number].place for number in sorted(moves)):

@@ -1,6 +1,7 @@
 """Converts a world, and then plays both to see that nothing has changed."""
 
 import re
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -62,8 +63,11 @@ def convert(world: World) -> Conversion:
 
 
 def losses(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Pick the diagnostics of a reading that name something which a converted file lacks or does not play."""
-    return [found for found in diagnostics if found.code in _LOSSY_CODES]
+    """Pick the diagnostics of a reading that name something which a converted file lacks or does not play.
+
+    They lose their fixes, which are advice for before a conversion.
+    """
+    return [dataclasses.replace(found, fix="") for found in diagnostics if found.code in _LOSSY_CODES]
 
 
 def _with_whole_events(world: World) -> World:

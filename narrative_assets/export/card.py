@@ -13,6 +13,7 @@ from narrative_assets.export.facts import Author, Facts
 from narrative_assets.export.kind import Kind
 from narrative_assets.export.selection import Selection
 from narrative_assets.settings import Settings
+from narrative_assets.store.batches import MERGED
 
 CARD = "README.md"
 _SIZES = ("characters", "encounters", "spools", "endings")
@@ -126,6 +127,10 @@ def _method(facts: Facts, selection: Selection, settings: Settings) -> Iterator[
         f"A world is accepted if playing it passes every gate, with a reward of at least {rubric.threshold:g} out of "
         f"{rubric.total:g}. The weights are {weights}, and the judge's reader is `{rubric.reader}`.",
     ]
+    if merged := worlds.filter(pl.col("batch").str.starts_with(MERGED)).height:
+        lines.append(
+            f"{merged:,} of the worlds were merged from elsewhere, so that seed and catalogue do not give them."
+        )
     if rubric.gates:
         lines.append(f"The user's own gates are {_escaped(', '.join(gate.name for gate in rubric.gates))}.")
     if worlds.height:
@@ -136,11 +141,15 @@ def _method(facts: Facts, selection: Selection, settings: Settings) -> Iterator[
             f"{sum(rewards) / len(rewards):.2f}."
         )
     if (asked := worlds.drop_nulls("setting")).height:
-        sizes = ", ".join(f"{min(asked[name])} to {max(asked[name])} {name}" for name in _SIZES)
+        sizes = ", ".join(f"{_span(asked[name])} {name}" for name in _SIZES)
         lines.append(f"The configs ask for {sizes}.")
     yield "\n".join(f"- {line}" for line in (*lines, *_filters(selection)))
     for author in (each for each in facts.authors if each.model or each.prompt):
         yield from _recipe(author)
+
+
+def _span(numbers: pl.Series) -> str:
+    return " to ".join(map(str, sorted({min(numbers), max(numbers)})))
 
 
 def _recipe(author: Author) -> Iterator[str]:

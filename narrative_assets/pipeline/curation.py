@@ -14,11 +14,10 @@ from narrative_assets.pipeline.build import Runner, catch_up, finish
 from narrative_assets.pipeline.exported_worlds import ExportIndex
 from narrative_assets.pipeline.freshness import require_judged, require_splits
 from narrative_assets.pipeline.imports import import_files
-from narrative_assets.pipeline.merging import Bridge, Intake, bridges, store_chunks, take_in
+from narrative_assets.pipeline.merging import Bridge, Intake, bridges, splits_in_force, store_chunks, take_in
 from narrative_assets.pipeline.status import batch_status
 from narrative_assets.progress import ProgressDisplay
 from narrative_assets.sources import export_files
-from narrative_assets.store.assigned_splits import assigned
 from narrative_assets.store.batches import most_worlds, outside_batches
 from narrative_assets.store.lookup import judged_ids, whole_id
 from narrative_assets.store.queries import CANDIDATES, sql_error
@@ -148,7 +147,7 @@ def _bring_in(store: TableStore, runner: Runner, display: ProgressDisplay, take:
     # Worlds are known by their ids, so what a stopped import or merge has stored is judged first.
     states = (batch_status(store, batch, verify=False) for batch in outside_batches(store))
     catch_up(runner, [each.batch for each in states if each.state in ("behind", "damaged")])
-    before, splits = judged_ids(store), assigned(store)
+    before, splits = judged_ids(store), splits_in_force(store)
     with display.step("reading") as progress:
         intake = take(progress)
     catch_up(runner, sorted(intake.batches))

@@ -16,8 +16,9 @@ from narrative_assets.reading import read
 from narrative_assets.sources import export_files, exported_rows, read_sources
 from narrative_assets.store.assigned_splits import assign
 from narrative_assets.store.batches import most_worlds
+from narrative_assets.store.lookup import judged_ids
 from narrative_assets.store.schema.corpus import ASSIGNED_SPLITS
-from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS
+from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS, REQUESTS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
@@ -57,16 +58,16 @@ class ExportIndex:
 
     def merge_into(self, store: TableStore, intake: Intake) -> None:
         """Take in the worlds that are as they were exported. An edited one gets only its split."""
-        take_in(store, self._chunks(most_worlds(store)), intake)
+        take_in(store, self._chunks(most_worlds(store), judged_ids(store)), intake)
         assign(store, ASSIGNED_SPLITS.frame(self._edited_splits))
 
-    def _chunks(self, size: int) -> Iterator[Incoming]:
-        found = filter(None, map(self._attempt, self._rows()))
+    def _chunks(self, size: int, known: set[str]) -> Iterator[Incoming]:
+        found = filter(None, (self._attempt(row, row.world_id in known) for row in self._rows()))
         while some := list(islice(found, size)):
             configs = CONFIGS.frame(config_row(config, "") for _, config in some if config)
             schema = GENERATIONS.schema | {"world_id": pl.String(), "split": pl.String()}
             attempts = pl.from_dicts([attempt for attempt, _ in some], schema=schema)
-            yield Incoming(configs.unique("config_id", maintain_order=True), attempts)
+            yield Incoming(configs.unique("config_id", maintain_order=True), attempts, REQUESTS.frame())
 
     def _rows(self) -> Iterator[_Row]:
         for path in export_files(self._folder):
@@ -80,7 +81,7 @@ class ExportIndex:
                 except msgspec.ValidationError as error:
                     raise NarrativeError(f"{path} has a row that is not as it was exported: {error}.") from None
 
-    def _attempt(self, row: _Row) -> tuple[dict[str, Any], Config | None] | None:
+    def _attempt(self, row: _Row, is_known: bool) -> tuple[dict[str, Any], Config | None] | None:
         path = self._folder / Path(row.file or "").name
         if self._only is not None and path not in self._only:
             return None
@@ -94,7 +95,7 @@ class ExportIndex:
         except msgspec.MsgspecError as error:
             raise NarrativeError(f"The config of {row.world_id} in {self._folder} is damaged: {error}.") from None
         # Conversion to the editor's format can give a world another id.
-        world = None if row.draft else read(reply).world
+        world = None if row.draft or is_known else read(reply).world
         attempt = {"writer": row.writer, "model": row.model, "mode": row.mode, "attempt": 0, "status": "ok"}
         return attempt | {
             "generation_id": content_id(f"export {row.world_id}".encode()),

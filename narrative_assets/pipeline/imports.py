@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,6 @@ from narrative_assets.store import batches
 from narrative_assets.store.assigned_splits import assign, assigned
 from narrative_assets.store.schema.corpus import ASSIGNED_SPLITS
 from narrative_assets.store.schema.generation import GENERATIONS, IMPORT_WRITER
-from narrative_assets.store.schema.worlds import ORIGINS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
@@ -52,7 +51,6 @@ def import_files(
 
 def _import_plain(store: TableStore, files: Sequence[Path], intake: Intake, progress: Progress) -> None:
     known, flips = _stored_files(store), defaultdict[str, dict[str, bool]](dict)
-    edits: list[tuple[str, str, str]] = []
 
     def new_rows() -> Iterator[dict[str, Any]]:
         for done, file in enumerate(files, 1):
@@ -64,14 +62,12 @@ def _import_plain(store: TableStore, files: Sequence[Path], intake: Intake, prog
                 for name, stored in earlier.items():
                     if stored.replaced == (name in now):
                         flips[stored.batch][name] = not stored.replaced
-                live = [(stored.batch, name) for name, stored in earlier.items() if not stored.replaced]
-                if len(rows) == len(live) == 1 and live[0][1] not in now and (world := read(rows[0]["reply"]).world):
-                    edits.append((*live[0], world.id))
+                if any(name not in now and not stored.replaced for name, stored in earlier.items()):
+                    _keep_splits(store, rows, earlier)
             yield from (row for row in rows if row["generation_id"] not in earlier)
             progress(done, len(files))
 
     _append(store, new_rows(), intake)
-    _keep_splits(store, edits)
     for batch, states in flips.items():
         flipped = pl.col("generation_id").replace_strict(states, default=pl.col("replaced"), return_dtype=pl.Boolean)
         store.write(GENERATIONS, batch, store.read(GENERATIONS, batch).with_columns(replaced=flipped))
@@ -116,14 +112,36 @@ def _while_room(rows: Iterable[dict[str, Any]], count: int, size: int) -> Iterat
             return
 
 
-def _keep_splits(store: TableStore, edits: Sequence[tuple[str, str, str]]) -> None:
-    """Give each edited world the split of its earlier version, on which a model may have trained."""
-    if edits:
-        splits, rows = dict(assigned(store).rows()), []
-        for batch, group in groupby(sorted(edits), lambda edit: edit[0]):
-            worlds = dict(store.read(ORIGINS, batch, "generation_id", "world_id").rows())
-            rows += [{"world_id": new, "drawn_split": splits.get(worlds.get(old))} for _, old, new in group]
-        assign(store, ASSIGNED_SPLITS.frame(row for row in rows if row["world_id"] not in splits))
+def _keep_splits(store: TableStore, rows: Sequence[dict[str, Any]], earlier: Mapping[str, _Stored]) -> None:
+    """Give an edited file's new worlds the splits of those that it no longer has, on which a model may have trained.
+
+    A world takes that of the one in its place, or if places have shifted, the one that is nearest to train.
+    """
+    names = earlier.keys() - {row["generation_id"] for row in rows}
+    old = [
+        (source, _world_id(reply))
+        for batch in sorted({earlier[name].batch for name in names})
+        for source, reply in store.read(GENERATIONS, batch, "source", "reply", where=_among(names)).rows()
+    ]
+    new = [(row["source"], _world_id(row.get("reply"))) for row in rows if row["generation_id"] not in earlier]
+    splits, still_there = dict(assigned(store).rows()), {name for _, name in new}
+    gone = [(source, splits[name]) for source, name in old if name in splits and name not in still_there]
+    has_shifted = len(rows) != sum(not stored.replaced for stored in earlier.values())
+    inherited = (
+        {"world_id": name, "drawn_split": split}
+        for source, name in new
+        if name not in splits
+        for split in {split for place, split in gone if has_shifted or place == source} or {split for _, split in gone}
+    )
+    assign(store, ASSIGNED_SPLITS.frame(inherited))
+
+
+def _among(names: Collection[str]) -> pl.Expr:
+    return pl.col("generation_id").is_in(names)
+
+
+def _world_id(text: str | None) -> str | None:
+    return world.id if text and (world := read(text).world) else None
 
 
 def _row(source: Source) -> dict[str, Any]:

@@ -26,20 +26,18 @@ _SERIES = pl.struct("writer", "recipe", of=pl.coalesce(pl.col("config_id").cast(
 
 
 class Incoming(NamedTuple):
-    """A batch's worth of rows. `attempts` are those of `generations`, each with its `world_id` and its `split`.
-
-    `requests` is None if the attempts do not come with the record that lets a writer go on from them.
-    """
+    """A batch's worth of rows. `attempts` are those of `generations`, each with its `world_id` and its `split`."""
 
     configs: pl.DataFrame
     attempts: pl.DataFrame
-    requests: pl.DataFrame | None = None
+    requests: pl.DataFrame
 
 
 @dataclass
 class Intake:
     """What an import or a merge has stored: counts of documents, the batches changed, and the splits brought."""
 
+    fills_own_batches: bool = True
     added: int = 0
     replaced: int = 0
     batches: set[str] = field(default_factory=set)
@@ -57,6 +55,8 @@ class Bridge(NamedTuple):
     def __str__(self) -> str:
         sides = (("here", self.here), ("there", self.there))
         worlds = ", ".join(f"{name} ({split} {side})" for side, some in sides for name, split in some.items())
+        if len({*self.here.values(), *self.there.values()}) == 1:
+            return f"The plots that this store holds out move these to {self.split}: {worlds}"
         return f"Duplicates, or answers to one config, bridge two splits, and are now all in {self.split}: {worlds}"
 
 
@@ -90,17 +90,24 @@ def take_in(store: TableStore, chunks: Iterable[Incoming], intake: Intake) -> No
             configs = configs.filter(pl.col("config_id").is_in(attempts["config_id"].drop_nulls().to_list()))
             shared = _shared_numbers(store, configs)
             rest = attempts.drop("world_id", "split")
-            if requests is not None:
+            if intake.fills_own_batches:
                 rest = _into_own_batches(store, rest, requests, shared, intake)
             if rest.height:
                 _into_new_batch(store, Incoming(configs, rest, requests), shared, intake)
 
 
+def splits_in_force(store: TableStore) -> pl.DataFrame:
+    """Give each world's split as `bridges` takes it."""
+    return store.read(SPLITS, WHOLE, "world_id", "split").unique("world_id").rename({"split": "drawn_split"})
+
+
 def bridges(store: TableStore, here: pl.DataFrame, there: pl.DataFrame) -> list[Bridge]:
-    """List the families in which a world that came in had another split than the rest, or than it had here."""
+    """List the families whose worlds had different splits, or in which one that came in has not kept its own."""
     now = store.read(SPLITS, WHOLE, "world_id", "family", "split").unique("world_id")
     claims = pl.concat([here.with_columns(came=False), there.with_columns(came=True)]).join(now, on="world_id")
-    parted = claims.filter((pl.col("drawn_split").n_unique() > 1).over("family")).sort("family", "world_id")
+    is_moved = pl.col("came") & (pl.col("drawn_split") != pl.col("split"))
+    parted = claims.filter(((pl.col("drawn_split").n_unique() > 1) | is_moved.any()).over("family"))
+    parted = parted.sort("family", "world_id")
     return [
         Bridge(str(family), rows["split"][0], *(_splits_of(rows.filter(came=came)) for came in (False, True)))
         for (family,), rows in parted.group_by("family", maintain_order=True)
@@ -148,8 +155,7 @@ def _into_new_batch(store: TableStore, incoming: Incoming, shared: list[int], in
     numbers = {each.config_id: _foreign_number(each) for each in configs_in(configs) if each.config_id not in shared}
     original = pl.when(pl.col("config_id").is_in(list(numbers))).then(pl.coalesce("original_id", "config_id"))
     frames = {GENERATIONS: attempts, CONFIGS: configs.with_columns(original_id=original)}
-    if requests is not None:
-        frames[REQUESTS] = requests.join(attempts, on="generation_id", how="semi")
+    frames[REQUESTS] = requests.join(attempts, on="generation_id", how="semi")
     batch = batches.next_batch(store, batches.MERGED)
     columns = {"batch": pl.lit(batch), "config_id": pl.col("config_id").replace(numbers)}
     frames = {table: rows.with_columns(**columns) for table, rows in frames.items() if rows.height}

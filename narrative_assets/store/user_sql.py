@@ -39,7 +39,9 @@ def _targets(statement: duckdb.Statement) -> Iterator[str]:
     words = [text.lower() for text in tokens]
     is_variable = words[:2] == ["set", "variable"]
     if (statement.type in _NAMING_FILES and not is_variable) or _LOGGERS.intersection(words):
-        yield from (_unquoted(text) for text in tokens if text[-1] in "'\"$")
+        texts = (_unquoted(text) for text in tokens if text[-1] in "'\"$")
+        # A bare word that is given to a setting is its value, and no file's name.
+        yield from (text for text in texts if statement.type in (_TYPE.ATTACH, _TYPE.EXPORT) or not text.isidentifier())
     if "copy" in words:
         for before, text in pairwise(tokens):
             if before.lower() == "to":

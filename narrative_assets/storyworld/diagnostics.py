@@ -32,7 +32,7 @@ class Diagnostic:
 
     def __str__(self) -> str:
         repeats = f" ({self.count} times)" if self.count > 1 else ""
-        return f"{self.severity}[{self.code}] {self.path}: {self.message}{repeats}. {self.fix}"
+        return f"{self.severity}[{self.code}] {self.path}: {self.message}{repeats}. {self.fix}".rstrip()
 
 
 class StoryworldError(NarrativeError):

@@ -67,8 +67,8 @@ def test_the_gate_that_never_opens_moves_no_further_than_it_must(samples):
     (change,) = result.changes
     assert (str(change.place), change.before, change.after) == (
         "gate of option council_o2 in scene council",
-        "idris.pFalse_Honest.mara >= 0.95",
-        "idris.pFalse_Honest.mara >= 0.43",
+        "idris.False_Honest.mara >= 0.95",
+        "idris.False_Honest.mara >= 0.43",
     )
     assert result.in_range and result.after.plays is None
     assert result.world == thresholds.moved({0: 0.43})

@@ -231,7 +231,8 @@ def test_datasets_opens_every_export_with_its_splits(built, exported, out, tmp_p
     stores = [exported.store] if kind.name == "pairs" else [exported.store, TableStore.open(built.home)]
     # A few worlds of each split are enough.
     few = built.rows(
-        "SELECT world_id FROM splits SEMI JOIN corpus USING (world_id) QUALIFY row_number() OVER (PARTITION BY split) <= 2"
+        "SELECT world_id FROM splits SEMI JOIN corpus USING (world_id)"
+        " QUALIFY row_number() OVER (PARTITION BY split) <= 2"
     )
     wanted = Selection(where=f"world_id IN {[name for (name,) in few]}")
     out.mkdir()

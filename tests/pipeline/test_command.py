@@ -97,7 +97,10 @@ def test_a_stored_world_is_rehearsed_explored_and_converted_by_its_id(built, tmp
         (("run", "--worlds", "many"), "--worlds"),
         (("import", "no-such-folder"), "no-such-folder"),
         (("check", "long" * 80), "no file"),
-        (("convert", s.DATA / "samples" / "cistern.json", "-o", s.DATA), "Cannot write"),
+        (
+            ("convert", s.DATA / "samples" / "cistern.json", "-o", s.DATA / "samples" / "cistern.json" / "out.json"),
+            "Cannot write",
+        ),
         (("play", "no-such-file.json"), "no-such-file.json"),
         (("rehearse", "0123456789abcdef"), "no world"),
         (("convert", s.DATA / "samples" / "junk-broken-link.json", "-o", "out.json"), "nowhere"),

@@ -16,7 +16,7 @@ from narrative_assets.store.schema import HIDING_REMOVED
 from narrative_assets.store.schema.corpus import ASSIGNED_SPLITS, SPLITS, WHOLE
 from narrative_assets.store.table_store import TableStore
 from tests.store.conftest import column, contents, new_store
-from tests.stories import DATA
+from tests.stories import DATA, two_tellings
 
 CISTERN = (DATA / "samples" / "cistern.json").read_text()
 DESCRIBED = """
@@ -90,6 +90,42 @@ def test_an_edited_file_replaces_its_world_and_keeps_its_split(home, tmp_path, j
     file.write_bytes(b"\x89PNG\0\0")
     store.add([file, tmp_path / "twin.json"])
     assert column(store, found) == ["First validation", "Second validation"]
+
+
+def test_a_typo_or_an_edited_line_moves_no_world_out_of_its_split(home, tmp_path):
+    store, file = new_store(home, batch_size=9), tmp_path / "stories.jsonl"
+    other = json.dumps(two_tellings())
+
+    def splits_after(*lines):
+        file.write_text("\n".join(lines))
+        store.add(file)
+        return column(store, "SELECT split FROM worlds JOIN splits USING (batch, world_id) WHERE playable")
+
+    splits_after(other, retitled("First"))
+    put_all_in(store, "validation")
+    assert splits_after(other, retitled("Second")[:-1] + ",]") == ["validation"]
+    assert splits_after(retitled("Third")) == ["validation"]
+
+
+def test_a_removed_world_does_not_come_back_through_its_converted_file(home, tmp_path):
+    store = new_store(home)
+    (tmp_path / "dialect.json").write_text(CISTERN.replace('"Nudge"', '"Addition"'))
+    store.add(tmp_path / "dialect.json")
+    store.export("worlds", tmp_path / "out")
+    assert na.load(next((tmp_path / "out").glob("*.json"))).id not in store.remove(where="true")
+    assert store.merge(tmp_path / "out").worlds == 0
+
+
+def test_an_export_of_the_stores_own_configs_fills_its_batches(originals, home, tmp_path):
+    originals(0).export("worlds", tmp_path / "out")
+    plot, split = (
+        originals(0).sql("SELECT plot, split FROM corpus JOIN splits USING (world_id) WHERE split <> 'test'").row(0)
+    )
+    store = new_store(home, more=f"[splits]\ntest_plots = ['{plot}']\n")
+    bridge, *_ = store.merge(tmp_path / "out").bridges
+    assert (bridge.split, set(bridge.there.values()), "holds out" in str(bridge)) == ("test", {split}, True)
+    store.build(3)
+    assert column(store, "SELECT batch FROM generations") == ["0000", "0000", "0001"]
 
 
 def test_a_removed_world_is_gone_everywhere_until_that_is_undone(store, tmp_path):

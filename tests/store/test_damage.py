@@ -168,6 +168,16 @@ def test_replies_that_are_given_up_are_set_aside_and_their_worlds_keep_their_spl
     assert column(store, SPLITS) == before
 
 
+def test_a_run_writes_lost_replies_again_only_if_it_asks_for_all_of_them(store):
+    before = column(store, SPLITS)
+    (store.path / "tables/generations/0000.parquet").unlink()
+    for fewer in ({"worlds": 1}, {"worlds": 3, "writer": Rival()}):
+        with pytest.raises(na.NarrativeError, match=r"generations/0000.parquet is missing"):
+            store.build(**fewer)
+    store.build(3)
+    assert column(store, SPLITS) == before
+
+
 def test_lost_configs_are_drawn_again_as_far_as_the_replies_go(store):
     before = store.sql("FROM corpus").rows()
     (store.path / "tables/configs/0000.parquet").unlink()

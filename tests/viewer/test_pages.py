@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 import xml.etree.ElementTree as ET
 from itertools import combinations
 
@@ -13,7 +14,7 @@ from narrative_assets.quality.verdict import EFFORT
 from narrative_assets.settings import SpaceSettings
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import scene_of
-from narrative_assets.viewer import graph
+from narrative_assets.viewer import graph, layout
 from narrative_assets.viewer.charts import Bar, bars_svg
 from narrative_assets.viewer.report import _line, write_report
 from tests.stories import accepted_draft
@@ -40,7 +41,7 @@ def test_at_130_encounters_no_two_overlap_and_each_can_be_followed_from_the_star
     space = ConfigSpace(SpaceSettings(min_encounters=130, max_encounters=130))
     picture = graph_of(accepted_draft(space.config(0, 0), threshold=0).encode())
     assert all(
-        abs(a.x - b.x) >= graph.WIDTH or abs(a.y - b.y) >= graph.HEIGHT for a, b in combinations(picture.nodes, 2)
+        abs(a.x - b.x) >= layout.WIDTH or abs(a.y - b.y) >= layout.HEIGHT for a, b in combinations(picture.nodes, 2)
     )
     scenes = [scene_of(node.id) for node in picture.nodes]
     assert len({scenes[0], *(scenes[edge.target] for edge in picture.edges)}) == 130
@@ -86,3 +87,12 @@ def test_a_page_is_written_through_a_link(narrative, samples, tmp_path):
     narrative("show", samples / "cistern.json", "-o", tmp_path / "link.html")
     assert (tmp_path / "link.html").is_symlink()
     assert "<svg" in (tmp_path / "page.html").read_text()
+
+
+def test_a_large_graph_is_laid_out_in_rows_without_graphviz(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    links = [(number // 3, number, 0.5) for number in range(1, 2900)]
+    drawn = layout.lay_out(3000, links, 0)
+    assert len({(x // layout.WIDTH, y // layout.HEIGHT) for x, y in drawn.centres}) == 3000
+    assert all(0 < x < drawn.width and 0 < y < drawn.height for x, y in drawn.centres)
+    assert all(drawn.centres[source][1] < drawn.centres[target][1] for source, target, _ in links)

@@ -29,11 +29,13 @@ from narrative_assets.generation.writers.registry import WriterChoice, make_writ
 from narrative_assets.llm.errors import FatalError
 from narrative_assets.parallel import Progress, silently
 from narrative_assets.pipeline.imports import import_files
+from narrative_assets.pipeline.merging import Intake
 from narrative_assets.pipeline.stage import Stage, StageContext
 from narrative_assets.pipeline.stages.validate import accepted_attempts
 from narrative_assets.settings import IMPORTED, WriterSettings
 from narrative_assets.store.batches import is_numbered
 from narrative_assets.store.schema.generation import GENERATIONS, REQUESTS
+from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import content_id
 
@@ -66,7 +68,8 @@ def generate(
         return 0
     writer = make_writer(store, {} if writer is None else writer)
     with store.lock(f"generations-{batch}"):
-        store.forget_if_missing(GENERATIONS, batch)
+        if _would_restore(store, batch, writer, count):
+            store.forget_if_missing(GENERATIONS, batch)
         tasks = open_tasks(store, batch, stored_configs(store, batch)[:count], writer)
         context = WriterContext(batch, store.settings.seed, store.settings.rubric, progress)
         added = _store_attempts(store, batch, writer, tasks, attempts_of(writer, tasks, context) if tasks else ())
@@ -92,6 +95,15 @@ def open_tasks(store: TableStore, batch: str, configs: Sequence[Config], writer:
         if not (task.earlier and writer.is_finished(task.earlier))
         and accepted.isdisjoint(attempt.generation_id for attempt in task.earlier)
     ]
+
+
+def _would_restore(store: TableStore, batch: str, writer: Writer, count: int | None) -> bool:
+    """Say whether this run asks again for every world that the batch is known to have had, if its replies are lost."""
+    if store.path(GENERATIONS, batch).exists() or store.damaged(batch, WORLDS):
+        return True
+    labels, end = labels_of(writer), int(batch) * store.settings.batch_size + (count or store.settings.batch_size)
+    had = store.read(WORLDS, batch, "writer", "model", "config_id").rows()
+    return all((name, model) == (labels["writer"], labels["model"]) and number < end for name, model, number in had)
 
 
 def _attempts(store: TableStore, batch: str, writer: Writer) -> dict[int, list[Attempt]]:
@@ -133,7 +145,8 @@ def _run(context: StageContext) -> int:
     store, options = context.store, context.options
     if not is_numbered(context.batch):
         paths = [Path(path) for path in options.get("paths") or () if context.batch == IMPORTED]
-        return import_files(store, paths, context.progress).added if paths else 0
+        # This run goes on to judge only the batches from outside, so it may fill no other.
+        return import_files(store, paths, context.progress, Intake(fills_own_batches=False)).added if paths else 0
     added = generate(store, context.batch, context.progress, options.get("writer"), options.get("worlds"))
     context.metadata["requests rows"] = store.read(REQUESTS, context.batch, "model").height
     return added

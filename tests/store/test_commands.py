@@ -1,0 +1,67 @@
+import os
+import signal
+import subprocess
+
+import pytest
+
+import narrative_assets as na
+from dagster_defs import build_definitions
+from tests.store.conftest import column, new_store
+from tests.stories import DATA
+
+CISTERN = DATA / "samples" / "cistern.json"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("a.json", "sweepweave_version"), ("a.Draft.JSON", '"scenes"'), ("a.ink", "===")]
+)
+def test_the_name_of_the_output_says_what_convert_writes(command, tmp_path, name, words):
+    assert command("convert", CISTERN, "-o", tmp_path / name)[0] == 0
+    assert words in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize("name", ["story.twee", "story", "story.json.txt"])
+@pytest.mark.parametrize("verb", ["convert", "balance"])
+def test_an_output_of_an_unknown_kind_is_refused(command, tmp_path, verb, name):
+    status, _, noted = command(verb, CISTERN, "-o", tmp_path / name)
+    assert (status, ".draft.json" in noted, (tmp_path / name).exists()) == (2, True, False)
+
+
+def test_the_ink_export_has_what_convert_writes(store, command, tmp_path):
+    assert sum(store.export("ink", tmp_path / "out").rows.values()) == 3
+    for world in column(store, "SELECT world_id FROM corpus"):
+        command("convert", world, "-o", tmp_path / "one.ink")
+        assert (tmp_path / "out" / f"{world}.ink").read_bytes() == (tmp_path / "one.ink").read_bytes()
+
+
+def test_the_imported_partition_stands_for_all_its_batches(home):
+    store, files = new_store(home, batch_size=1), [CISTERN, DATA / "samples" / "gate-never-opens.json"]
+    config = {"ops": {"generated_storyworlds": {"config": {"paths": list(map(str, files))}}}}
+    job = build_definitions(home).resolve_job_def("build_batch")
+    [made] = job.execute_in_process(config, partition_key="imported").asset_materializations_for_node(
+        "validated_corpus"
+    )
+    assert made.metadata["dagster/row_count"].value == 2
+    assert [(each.batch, each.state) for each in store.status().batches] == [
+        ("imported", "complete"),
+        ("imported-0001", "complete"),
+    ]
+
+
+def test_ctrl_c_ends_a_long_query_at_once_and_quietly(store, narrative):
+    query = "SELECT x FROM range(10000000000000) t(x) WHERE x < 3000000 OR x % 7 = 9"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": {"PYTHONUNBUFFERED": "1"}}
+    listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with narrative.start("sql", query, "--json", **pipes, **listening) as process:
+        try:
+            assert process.stdout.readline()
+            os.kill(process.pid, signal.SIGINT)
+            assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 130)
+        finally:
+            process.kill()
+
+
+def test_the_report_draws_a_worlds_page_once(store):
+    pages = {path: path.stat().st_mtime_ns for path in store.path.glob("report/*.html")}
+    na.Store.open(store.path, progress=False).repair()
+    assert {path: path.stat().st_mtime_ns for path in store.path.glob("report/*.html")} == pages != {}
