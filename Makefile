@@ -9,7 +9,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 # The tests start hundreds of commands, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run cluster test test-real lint
+.PHONY: run cluster test test-real test-slow lint
 
 ## Build 1,000 worlds in ./data, or in NARRATIVE_HOME.
 run: .venv/.core .venv/.kernels
@@ -21,7 +21,11 @@ test: .venv/.dev .venv/.kernels
 
 ## The tests with real models, a real browser and real servers. They need chromium, llama-server and npm: see docs/development.md.
 test-real: .venv/.real .venv/.kernels .venv/.inkjs-$(INKJS)
-	$(BIN)/pytest -q -n 2 --dist loadgroup -m real
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m "real and not slow"
+
+## The full-size forms of some of those tests. Run them before a release.
+test-slow: .venv/.real .venv/.kernels
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m slow
 
 ## Postgres, Redis, two Celery workers and the Dagster UI, on loopback. The first two must be installed.
 cluster: .venv/.cluster .venv/.kernels

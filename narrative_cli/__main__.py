@@ -1,10 +1,13 @@
 """Starts the command. It imports nothing beforehand, so that Ctrl-C is quiet from the first moment."""
 
+import gc
 import sys
 
 
 def start() -> None:
     """Run the command, and end with status 130 if it is interrupted."""
+    # Most of a short command's objects come from imports and last until it ends, so collecting them only costs time.
+    gc.set_threshold(100_000)
     try:
         from narrative_cli.main import main
 
@@ -15,6 +18,8 @@ def start() -> None:
         if not is_interrupt and repr(error) != "RuntimeError('Query interrupted')":
             raise
         sys.exit(130)
+    finally:
+        gc.freeze()
 
 
 if __name__ == "__main__":

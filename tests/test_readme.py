@@ -24,13 +24,13 @@ def reader(copied, tmp_path, monkeypatch):
 
 def test_the_commands_that_need_no_model(reader, samples):
     elsewhere = {"ui", "eval", "bench", "train"}
-    assert COMMANDS.keys() == {"sql", "show", "play", "check", "search", "export", "report", *elsewhere}
+    assert COMMANDS.keys() == {"sql", "show", "play", "check", "convert", "search", "export", "report", *elsewhere}
     said = {name: reader(*words, stdin="1\nq\n").stdout for name, words in COMMANDS.items() if name not in elsewhere}
     [(some,)] = reader.rows("SELECT string_agg(world_id, ' ') FROM corpus")
     assert [any(name in said[command] for name in some.split()) for command in ("sql", "search")] == [True, True]
     assert "Cistern" in said["play"]
     assert "accepted" in said["check"]
-    assert all((reader.home / name).stat().st_size for name in ("cistern.html", "report.html", "sft/train.jsonl"))
+    assert all((reader.home / name).stat().st_size for name in ("cistern.html", "cistern.ink", "report.html", "sft/train.jsonl"))
 
 
 def test_the_command_that_asks_a_server(reader, samples):

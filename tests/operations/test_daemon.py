@@ -34,15 +34,16 @@ def reported(narrative, worlds):
     return fresh and not corpus_behind(TableStore.open(narrative.home))
 
 
-def test_a_backfill_of_20_batches_and_a_dropped_file_reach_the_report(narrative, samples, tmp_path):
-    store, batches = small_store(narrative.home, 3), [f"{number:04}" for number in range(20)]
+@pytest.mark.parametrize("count", [3, pytest.param(20, marks=pytest.mark.slow)])
+def test_a_backfill_and_a_dropped_file_reach_the_report(narrative, samples, tmp_path, count):
+    store, batches = small_store(narrative.home, 3), [f"{number:04}" for number in range(count)]
     (store.root / "inbox").mkdir()
     with serving(narrative.start, tmp_path / "ui.log") as address:
         status = launch_backfill(address, batches)
         shutil.copy(samples / "cistern.json", store.root / "inbox")
         wait_for(lambda: status().startswith("COMPLETED"), 500, every=3)
         assert status() == "COMPLETED_SUCCESS"
-        wait_for(lambda: reported(narrative, 61), 200, every=3)
+        wait_for(lambda: reported(narrative, 3 * count + 1), 200, every=3)
 
     assert narrative.rows("SELECT batch, count(*) FROM worlds GROUP BY 1 ORDER BY 1") == [
         *((batch, 3) for batch in batches),
@@ -50,7 +51,7 @@ def test_a_backfill_of_20_batches_and_a_dropped_file_reach_the_report(narrative,
     ]
     with dg.DagsterInstance.from_config(str(store.root / "dagster")) as instance:
         runs = [each for each in instance.get_run_records() if "dagster/backfill" in each.dagster_run.tags]
-    assert len(runs) == 20
+    assert len(runs) == count
     assert any(a.start_time < b.end_time and b.start_time < a.end_time for a, b in combinations(runs, 2))
 
 

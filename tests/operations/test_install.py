@@ -53,7 +53,7 @@ def clean(tmp_path_factory):
     return clean
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_the_command_works_as_installed(clean, source, home, tmp_path):
     clean.install(clean.wheel if source == "wheel" else f"git+{REPOSITORY.as_uri()}")
     clean.environment["NARRATIVE_HOME"] = str(home)

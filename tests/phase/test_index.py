@@ -100,7 +100,7 @@ def test_only_new_worlds_are_encoded_and_only_changed_batches_are_indexed(store)
     whole = store.read(TRANSITIONS, "0001")
     vectors = store.read(PHASE_VECTORS, "0001")
     store.write(TRANSITIONS, "0001", whole.filter(pl.col("world_id") != whole["world_id"][-1]))
-    assert encode_batch(store, "0001") == 9
+    assert encode_batch(store, "0001") == 0
     assert refresh_index(store)[0].rows == 69
     store.write(TRANSITIONS, "0001", whole)
     assert encode_batch(store, "0001") == 1
@@ -108,7 +108,8 @@ def test_only_new_worlds_are_encoded_and_only_changed_batches_are_indexed(store)
     assert (manifest.rows, changed) == (70, 1)
     assert store.read(PHASE_VECTORS, "0001").equals(vectors)
     store.path(PHASE_VECTORS, "0001").unlink()
-    assert refresh_index(store)[0].rows == 60
+    with pytest.raises(na.NarrativeError, match=r"phase_vectors/0001.parquet is missing"):
+        refresh_index(store)
 
 
 def test_worlds_whose_rehearsal_changed_are_encoded_again(store):

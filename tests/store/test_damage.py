@@ -179,10 +179,10 @@ def test_a_run_writes_lost_replies_again_only_if_it_asks_for_all_of_them(store):
 
 
 def test_lost_configs_are_drawn_again_as_far_as_the_replies_go(store):
-    before = store.sql("FROM corpus").rows()
+    before = store.sql("FROM corpus ORDER BY world_id").rows()
     (store.path / "tables/configs/0000.parquet").unlink()
     store.repair(accept_loss=True)
-    assert store.sql("FROM corpus").rows() == before
+    assert store.sql("FROM corpus ORDER BY world_id").rows() == before
 
 
 def test_an_older_copy_of_the_replies_is_taken_only_when_asked(store):

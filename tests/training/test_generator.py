@@ -111,6 +111,7 @@ def test_two_processes_train_one_model_and_weights_and_biases_gets_its_metrics(n
     assert b"reinforced/loss" in b"".join(path.read_bytes() for path in checkpoint.path.parent.glob("wandb/*/*.wandb"))
 
 
+@pytest.mark.slow
 def test_smollm_takes_cispo_steps_with_lora_and_its_checkpoint_writes_a_batch(narrative, tmp_path, monkeypatch):
     from safetensors.torch import load_file
 
