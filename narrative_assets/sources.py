@@ -57,8 +57,12 @@ def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 def export_files(folder: Path) -> list[Path]:
     """List the files in a folder that hold the rows of one of our exports. They are known by name and first row."""
-    named = (path for pattern in _EXPORT_NAMES for path in sorted(folder.glob(pattern)))
-    return [path for path in named if path.is_file() and _is_exported(path)]
+    return list(filter(_is_exported, named_as_exported(folder)))
+
+
+def named_as_exported(folder: Path) -> list[Path]:
+    """List the files in a folder that have the names which an export gives to its rows."""
+    return [path for pattern in _EXPORT_NAMES for path in sorted(folder.glob(pattern)) if path.is_file()]
 
 
 def exported_rows(path: Path) -> Iterator[dict[str, Any]]:

@@ -30,7 +30,10 @@ def test_the_commands_that_need_no_model(reader, samples):
     assert [any(name in said[command] for name in some.split()) for command in ("sql", "search")] == [True, True]
     assert "Cistern" in said["play"]
     assert "accepted" in said["check"]
-    assert all((reader.home / name).stat().st_size for name in ("cistern.html", "cistern.ink", "report.html", "sft/train.jsonl"))
+    assert all(
+        (reader.home / name).stat().st_size
+        for name in ("cistern.html", "cistern.ink", "report.html", "sft/train.jsonl")
+    )
 
 
 def test_the_command_that_asks_a_server(reader, samples):

@@ -17,7 +17,7 @@ from narrative_assets.pipeline.imports import import_files
 from narrative_assets.pipeline.merging import Bridge, Intake, bridges, splits_in_force, store_chunks, take_in
 from narrative_assets.pipeline.status import batch_status
 from narrative_assets.progress import ProgressDisplay
-from narrative_assets.sources import export_files
+from narrative_assets.sources import named_as_exported
 from narrative_assets.store.batches import most_worlds, outside_batches
 from narrative_assets.store.lookup import judged_ids, whole_id
 from narrative_assets.store.queries import CANDIDATES, sql_error
@@ -62,7 +62,7 @@ def merge_source(folder: Path) -> TableStore | ExportIndex:
         except NarrativeError as error:
             raise NarrativeError(f"In the store {folder}: {error}") from error
         return other
-    if not export_files(folder):
+    if not named_as_exported(folder):
         raise NarrativeError(f"{folder} is neither a store nor an export. `narrative import` takes other files.")
     (index := ExportIndex(folder)).check()
     return index

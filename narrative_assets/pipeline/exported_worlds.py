@@ -1,6 +1,7 @@
 """Reading an export of `worlds` or of `sft` back as attempts with their configs."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import Config, config_row
 from narrative_assets.pipeline.merging import Incoming, Intake, take_in
 from narrative_assets.reading import read
-from narrative_assets.sources import export_files, exported_rows, read_sources
+from narrative_assets.sources import export_files, exported_rows, named_as_exported, read_sources
 from narrative_assets.store.assigned_splits import assign
 from narrative_assets.store.batches import most_worlds
 from narrative_assets.store.lookup import judged_ids
@@ -50,11 +51,23 @@ class ExportIndex:
 
     def check(self) -> None:
         """Raise unless the export holds worlds, and all its files are there."""
+        named = named_as_exported(self._folder)
+        if odd := next((path for path in named if path not in export_files(self._folder)), None):
+            next(exported_rows(odd), None)  # This names the fault, if the file cannot be read.
+            raise NarrativeError(f"{odd} does not hold the rows of an export. `narrative import` takes other files.")
+        card = self._folder / "README.md"
+        listed = (
+            re.findall(r'"((?:train|validation|test)(?:\.jsonl|-\d+\.parquet))"', card.read_text("utf-8", "replace"))
+            if card.is_file()
+            else []
+        )
+        if lost := next((name for name in listed if not (self._folder / name).is_file()), None):
+            raise self._lacking(lost)
         for row in self._rows():
             if not (row.messages or (row.file or "").endswith(".json")):
                 raise self._without_worlds()
             if row.file and not (self._folder / row.file).is_file():
-                raise NarrativeError(f"The export in {self._folder} lacks {row.file}. Copy it whole, or export again.")
+                raise self._lacking(row.file)
 
     def merge_into(self, store: TableStore, intake: Intake) -> None:
         """Take in the worlds that are as they were exported. An edited one gets only its split."""
@@ -118,6 +131,9 @@ class ExportIndex:
                 self._edited_splits.append({"world_id": world.id if world else None, "drawn_split": row.split})
                 return None
         return row.draft or first.content
+
+    def _lacking(self, name: str) -> NarrativeError:
+        return NarrativeError(f"The export in {self._folder} lacks {name}. Copy it whole, or export again.")
 
     def _without_worlds(self) -> NarrativeError:
         return NarrativeError(f"The export in {self._folder} holds no worlds. Merge one of `worlds` or of `sft`.")

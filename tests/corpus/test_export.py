@@ -3,6 +3,7 @@ import shutil
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 import narrative_assets as na
 from narrative_assets.errors import NarrativeError
@@ -16,6 +17,7 @@ from narrative_assets.export.transitions import TRANSITIONS
 from narrative_assets.export.worlds import INK, WORLDS
 from narrative_assets.generation.configs import config_space
 from narrative_assets.generation.prompts import messages_for
+from narrative_assets.settings import DatasetSettings
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.model import world_id
 
@@ -235,10 +237,17 @@ def test_datasets_opens_every_export_with_its_splits(built, exported, out, tmp_p
         " QUALIFY row_number() OVER (PARTITION BY split) <= 2"
     )
     wanted = Selection(where=f"world_id IN {[name for (name,) in few]}")
+    dataset = DatasetSettings("Tales: one", "For research only", "1.0")
     out.mkdir()
     (out / "train-of-mine.jsonl").write_text('{"mine": true}\n')
     for store in stores:
-        result = export(store, kind, out, None if kind is CONFIGS or store is exported.store else wanted, file_format)
+        result = export(
+            TableStore(store.root, replace(store.settings, dataset=dataset)),
+            kind,
+            out,
+            None if kind is CONFIGS or store is exported.store else wanted,
+            file_format,
+        )
         loaded = datasets.load_dataset(str(out), cache_dir=str(tmp_path / "cache"))
         assert loaded.num_rows == result.rows
         assert all(set(rows["split"]) == {split} for split, rows in loaded.items())

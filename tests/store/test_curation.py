@@ -257,6 +257,18 @@ def test_a_file_that_was_edited_in_an_export_is_the_users_own(other, home, tmp_p
     assert column(store, "SELECT DISTINCT split FROM splits") == ["test"]
 
 
+def test_an_export_that_is_not_whole_is_not_merged(store, tmp_path):
+    store.export("worlds", out := tmp_path / "out")
+    for path, text, words in (
+        (next(out.glob("*.json")), None, r"lacks \w+\.json\."),
+        (out / "train.jsonl", "{,}", "Cannot read the rows of .*train.jsonl"),
+        (out / "train.jsonl", None, "lacks train.jsonl|nor an export"),
+    ):
+        path.write_text(text) if text else path.unlink()
+        with pytest.raises(na.NarrativeError, match=words):
+            store.merge(out)
+
+
 def test_an_export_without_worlds_is_neither_merged_nor_imported(store, tmp_path):
     store.export("transitions", out := tmp_path / "out")
     for act, words in ((store.merge, "holds no worlds"), (store.add, "rows of an export")):

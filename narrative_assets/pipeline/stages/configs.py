@@ -45,7 +45,9 @@ def fill_configs(store: TableStore, batch: str, count: int | None = None) -> int
 
 def _answered(store: TableStore, batch: str) -> int:
     """Give the number after that of the last config which has an attempt."""
-    numbers = [] if store.damaged(batch, GENERATIONS) else store.read(GENERATIONS, batch, "config_id")["config_id"]
+    if store.damaged(batch, GENERATIONS):
+        return 0
+    numbers = store.read(GENERATIONS, batch, "config_id")["config_id"]
     return max((number + 1 for number in numbers if number is not None), default=0)
 
 
