@@ -1,7 +1,7 @@
 """Converts a world, and then plays both to see that nothing has changed."""
 
-import re
 import dataclasses
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
