@@ -9,7 +9,7 @@ from narrative_assets.duplicates.splits import holding_out
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.stages import metrics, transitions, validate
 from narrative_assets.store.lookup import playable_ids
-from narrative_assets.store.schema.corpus import SPLITS, WHOLE
+from narrative_assets.store.schema.corpus import CORPUS_METRICS, SPLITS, WHOLE
 from narrative_assets.store.schema.generation import GENERATIONS
 from narrative_assets.store.schema.worlds import WORLDS
 from narrative_assets.store.table_store import TableStore
@@ -55,5 +55,6 @@ def require_transitions(store: TableStore, batch: str) -> None:
 
 def require_metrics(store: TableStore) -> None:
     """Raise unless `corpus_metrics` counts the worlds that there are."""
+    store.checked_path(CORPUS_METRICS, WHOLE)
     if store.parts(WORLDS) and not metrics.CORPUS_STAGE.is_current(store, WHOLE):
         raise NarrativeError(f"The corpus has changed since it was measured. {_REMEDY}")
