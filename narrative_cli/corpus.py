@@ -108,6 +108,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     home = str(dagster_home(store))
     # The working folder stays off the path, where a `training.py` of the user's would take the place of our package.
     places = {"NARRATIVE_HOME": str(store.root), "DAGSTER_HOME": home, "PYTHONSAFEPATH": "1"}
+    # Dagster takes the path's first entry for the working folder and drops it, so that must not be one of the user's.
+    places["PYTHONPATH"] = os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")]))
     # The schedule looks at every finished batch, which for a thousand can take longer than Dagster's minute.
     patience = {"DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "900"}
     note(f"The Dagster UI will be at http://127.0.0.1:{port}. Ctrl-C stops it.")
