@@ -41,6 +41,7 @@ def train(
     import msgspec
 
     from narrative_assets.store.table_store import TableStore
+    from narrative_assets.store.verdicts import stale_verdicts
     from training.checkpoints import latest_of_each_stage
     from training.runs import read_record, run_folder
     from training.settings import as_toml, assignment, merged, resolve
@@ -60,6 +61,8 @@ def train(
     from narrative_cli.launch import launcher
 
     store = TableStore.create()
+    if stale := stale_verdicts(store):
+        note(f"warning: {stale}")
     asked = {"preset": preset, "restart": restart, "settings": msgspec.json.decode(msgspec.json.encode(settings))}
     with launcher(store) as jobs:
         run_id = jobs.run(trainer.job, ops={trainer.asset: asked}).output_for_node(trainer.asset)

@@ -12,7 +12,6 @@ from narrative_assets.errors import NarrativeError
 from narrative_assets.parallel import Progress
 from narrative_assets.store.queries import CANDIDATES, sql_error
 from narrative_assets.store.table_store import TableStore
-from narrative_assets.store.verdicts import stale_verdicts
 
 Duplicates: TypeAlias = Literal["text", "structure"]
 
@@ -43,8 +42,6 @@ def selected_worlds(
     store: TableStore, selection: Selection, progress: Progress, *, rejected_too: bool = False
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     """Yield the selected worlds a few at a time, with their batch's name. A world in two batches comes once."""
-    if stale := stale_verdicts(store):
-        raise NarrativeError(stale)
     query = _query(selection, rejected_too)
     with store.connect(for_sql=query) as connection:
         try:
