@@ -78,6 +78,7 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
     context_tokens: Annotated[_Positive | None, Meta(description="The server's context length.")] = None
     batch_queue_tokens: Annotated[_Positive | None, Meta(description="The most prompt tokens in Batch jobs.")] = None
     extra_headers: Annotated[dict[str, str], Meta(description="Write a secret as ${VARIABLE}.")] = {}
+    grammar: Annotated[bool | None, Meta(description="Hold the local writer to the grammar of drafts.")] = None
 
     def __post_init__(self) -> None:
         if self.base_url:
@@ -97,6 +98,11 @@ class WriterSettings(Struct, frozen=True, forbid_unknown_fields=True):
         """The limit on tokens that applies in this mode, with any room for reasoning that is set."""
         answer = self.passage_tokens if self.mode in ("prose", "scenes") else self.max_tokens
         return answer + (self.reasoning_tokens or 0)
+
+    @property
+    def uses_grammar(self) -> bool:
+        """Whether replies are held to the grammar of drafts, which only the local writer's `draft` mode can be."""
+        return bool(self.grammar) and self.name == "local" and self.mode == "draft"
 
     @property
     def price(self) -> Price | None:

@@ -66,7 +66,8 @@ def model_fingerprint(writer: WriterSettings) -> str:
 
 def request_id_of(model_hash: str, request: Request) -> str:
     """Give the key of a request's reply in the cache."""
-    return content_id(msgspec.json.encode([model_hash, request.messages, request.schema, request.seed], order="sorted"))
+    parts = [model_hash, request.messages, request.schema, request.seed, *(["grammar"] if request.grammar else [])]
+    return content_id(msgspec.json.encode(parts, order="sorted"))
 
 
 def reasoning_room(store: TableStore, writer: WriterSettings) -> ReasoningRoom:

@@ -24,12 +24,14 @@ class Request(Struct, frozen=True):
     """A chat completion request. A `schema` holds the reply to that JSON Schema.
 
     `max_tokens` limits the visible answer: the client adds room for a model that reasons first.
+    `grammar` has the local writer hold the reply to the grammar of drafts instead.
     """
 
     messages: Messages
     max_tokens: int
     seed: int
     schema: dict[str, Any] | None = None
+    grammar: bool = False
 
     @property
     def likely_prompt_tokens(self) -> int:

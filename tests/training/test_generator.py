@@ -41,7 +41,13 @@ def test_the_warm_start_takes_only_the_train_split(copied):
 
     store, settings = (
         TableStore.open(copied.home),
-        smoke("generator", "environment.max_encounters=30", "data.examples=99", "data.top_up=false"),
+        smoke(
+            "generator",
+            "environment.max_encounters=30",
+            "data.examples=99",
+            "data.top_up=false",
+            "training.grammar=false",
+        ),
     )
     found = build_examples(Run(store, lifecycle.start(store, TRAINERS["generator"], settings, "smoke"), settings))
     [(wanted,)] = copied.rows("SELECT count(*) FROM corpus JOIN splits USING (batch, world_id) WHERE split = 'train'")
@@ -87,6 +93,7 @@ def test_collapse_would_show(samples):
     drafts = [draft_json(procedural.write_draft(space.config(0, n), 0, space.catalogue)) for n in range(3)]
     copies = _TrainingTexts(drafts).collapse([na.load(drafts[0].encode())] * 4)
     assert (copies["duplicate_text"], copies["copied_worlds"], copies["copied_passages"]) == (0.75, 1, 1)
+    assert copies["repeated_passages"] == 0.75
     assert max(_TrainingTexts(drafts).collapse([na.load(samples / "cistern.json")]).values()) < 0.1
 
 

@@ -26,13 +26,24 @@ from training.generator.examples import GeneratorRun, environment_of, load_examp
 from training.runs import Results, ResultTable
 
 _SCORES = (*SCORE_NAMES, "reward", "accepted")
-_COLLAPSE = ("duplicate_text", "duplicate_structure", "copied_worlds", "copied_passages", "copied_words")
+_COLLAPSE = (
+    "duplicate_text",
+    "duplicate_structure",
+    "repeated_passages",
+    "copied_worlds",
+    "copied_passages",
+    "copied_words",
+)
+_OVER_CONTROL = "gain_over_control"
 
 
-def evaluate_checkpoint(run: GeneratorRun, checkpoint: Path) -> str:
-    """Evaluate a checkpoint's first, unconstrained replies, and return the id. Stored replies are reused.
+def evaluate_checkpoint(
+    run: GeneratorRun, checkpoint: Path, *, temperature: float | None = None, grammar: bool = True, tuning: bool = False
+) -> str:
+    """Evaluate a checkpoint's first replies, and return the id. Stored replies are reused.
 
-    Each checkpoint has the limit and temperature of its own run: another tokenizer may need thrice the tokens.
+    Each checkpoint has the limit of its own run, since another tokenizer may need thrice the tokens. It has that run's
+    temperature and grammar too, unless another `temperature` is given or `grammar` is false.
     """
     from narrative_assets.llm.backends.sampling import on_device
     from training.state import choose_device
@@ -44,35 +55,68 @@ def evaluate_checkpoint(run: GeneratorRun, checkpoint: Path) -> str:
         "local",
         str(checkpoint),
         max_tokens=own["max_tokens"],
-        temperature=own["temperature"],
+        temperature=own["temperature"] if temperature is None else temperature,
         repairs=0,
         structured=False,
         concurrency=settings.evaluation.batch_size,
+        grammar=grammar and own.get("grammar", False),
     )
+    configs = settings.evaluation.tuning_configs if tuning else settings.evaluation.configs
     with on_device(choose_device(settings.device)):
-        return evaluate(environment_of(run), writer, settings.evaluation.configs, 1, run.observer.progress)
+        return evaluate(environment_of(run, tuning), writer, configs, 1, run.observer.progress)
 
 
 def evaluate_checkpoints(run: GeneratorRun) -> Results:
-    """Evaluate each stage's checkpoint, log its metrics, and return them side by side."""
-    training_texts, columns, earlier = _TrainingTexts(load_examples(run).drafts), {}, None
-    for checkpoint in latest_of_each_stage(run.folder):
+    """Evaluate each stage's checkpoint and the controls, log the stages' metrics, and return all side by side."""
+    settings, texts = run.settings, _TrainingTexts(load_examples(run).drafts)
+    columns: dict[str, dict[str, str]] = {}
+    results: dict[str, ResultTable] = {}
+    earlier, control = None, None
+    for checkpoint in (checkpoints := latest_of_each_stage(run.folder)):
         name, stage = evaluate_checkpoint(run, checkpoint.path), checkpoint.metadata.stage
-        figures = [figure for figure in metrics.figures(run.store, name) if figure.metric in _SCORES]
-        figures += [metrics.gain(run.store, name, earlier)] if earlier else []
-        replies = run.store.read(EVALUATIONS, name, "reply")["reply"]
-        collapse = training_texts.collapse([world for each in replies if (world := read(each or "").world) is not None])
-        values = {figure.metric: figure.value for figure in figures if figure.value is not None} | collapse
+        values, columns[stage] = _measured(run, texts, name, {"gain": earlier, _OVER_CONTROL: control})
         run.log(stage, checkpoint.step, {f"held_out/{metric}": value for metric, value in values.items()})
         run.annotate(checkpoint, {f"held_out/{metric}": value for metric, value in values.items()})
-        columns[stage] = {figure.metric: metrics.shown(figure) for figure in figures}
-        columns[stage] |= {metric: f"{value:.2f}" for metric, value in collapse.items()}
         earlier = name
+        if stage == "warm_start" and checkpoint is not checkpoints[-1] and settings.evaluation.temperatures:
+            best, tried = _best_temperature(run, checkpoint.path)
+            results[f"the warm start on {settings.evaluation.tuning_configs} other configs"] = tried
+            control = evaluate_checkpoint(run, checkpoint.path, temperature=best)
+            _, columns[f"control: {stage} at {best:g}"] = _measured(run, texts, control, {})
+    if settings.training.grammar and settings.evaluation.without_grammar:
+        for checkpoint in (each for each in checkpoints if each.metadata.stage != "untrained"):
+            name = evaluate_checkpoint(run, checkpoint.path, grammar=False)
+            _, columns[f"{checkpoint.metadata.stage}, no grammar"] = _measured(run, texts, name, {})
     rows = tuple(
         (metric, *(column.get(metric, "-") for column in columns.values()), f"{metrics.TARGETS.get(metric, '')}")
-        for metric in (*_SCORES, "gain", *_COLLAPSE)
+        for metric in (*_SCORES, "gain", *([_OVER_CONTROL] if control else []), *_COLLAPSE)
     )
-    return {f"{run.settings.evaluation.configs} held-out configs": ResultTable(("metric", *columns, "target"), rows)}
+    return results | {
+        f"{settings.evaluation.configs} held-out configs": ResultTable(("metric", *columns, "target"), rows)
+    }
+
+
+def _best_temperature(run: GeneratorRun, checkpoint: Path) -> tuple[float, ResultTable]:
+    """Find the temperature with the best mean reward on the tuning series, and of equals the highest."""
+    rewards = {}
+    for temperature in sorted({*run.settings.evaluation.temperatures, run.settings.training.temperature}):
+        name = evaluate_checkpoint(run, checkpoint, temperature=temperature, tuning=True)
+        [rewards[temperature]] = (each for each in metrics.figures(run.store, name) if each.metric == "reward")
+    rows = tuple((f"{temperature:g}", metrics.shown(reward)) for temperature, reward in rewards.items())
+    return max(rewards, key=lambda each: (rewards[each].value, each)), ResultTable(("temperature", "reward"), rows)
+
+
+def _measured(
+    run: GeneratorRun, texts: "_TrainingTexts", name: str, baselines: dict[str, str | None]
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Give an evaluation's metrics, with its paired gain over each baseline, as numbers and as the table shows them."""
+    figures = {figure.metric: figure for figure in metrics.figures(run.store, name) if figure.metric in _SCORES}
+    figures |= {metric: metrics.gain(run.store, name, other) for metric, other in baselines.items() if other}
+    replies = run.store.read(EVALUATIONS, name, "reply")["reply"]
+    collapse = texts.collapse([world for each in replies if (world := read(each or "").world) is not None])
+    values = {metric: figure.value for metric, figure in figures.items() if figure.value is not None}
+    shown = {metric: metrics.shown(figure) for metric, figure in figures.items()}
+    return values | collapse, shown | {metric: f"{value:.2f}" for metric, value in collapse.items()}
 
 
 class _TrainingTexts:
@@ -97,6 +141,7 @@ class _TrainingTexts:
         shares = (
             np.mean(own != np.arange(len(own))),
             np.mean(structures != np.arange(len(structures))),
+            1 - len(set(texts)) / sum(len(set(story)) for story in stories),
             np.mean(with_training[known:] < known),
             np.mean([text in self._passages for text in texts]),
             share_in_runs(texts, self._runs),

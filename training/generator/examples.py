@@ -17,10 +17,12 @@ from narrative_assets.generation import procedural
 from narrative_assets.generation.catalogues import Catalogue
 from narrative_assets.generation.configs import Config, config_space
 from narrative_assets.generation.prompts import messages_for
+from narrative_assets.llm.grammar.drafts import allows
 from narrative_assets.llm.types import Messages, turn
 from narrative_assets.parallel import in_chunks, silently
 from narrative_assets.store.files import write_bytes
 from narrative_assets.store.table_store import TableStore
+from narrative_assets.storyworld.decoding import parse
 from narrative_assets.storyworld.drafts.parsing import parse_draft
 from narrative_assets.storyworld.drafts.schema import draft_json
 from narrative_assets.storyworld.model import content_id
@@ -35,11 +37,15 @@ _FILE = "examples.json"
 
 
 class Examples(msgspec.Struct, frozen=True):
-    """The training data. A conversation ends with its draft, and the first `from_corpus` are the corpus's."""
+    """The training data. A conversation ends with its draft, and the first `from_corpus` are the corpus's.
+
+    `beyond_grammar` counts the corpus's drafts that are left out because the grammar does not allow them.
+    """
 
     conversations: list[Messages]
     from_corpus: int
     prompts: list[dict[str, Any]]
+    beyond_grammar: int = 0
 
     @property
     def drafts(self) -> list[str]:
@@ -47,11 +53,14 @@ class Examples(msgspec.Struct, frozen=True):
         return [conversation[-1]["content"] for conversation in self.conversations]
 
 
-def environment_of(run: GeneratorRun) -> TableStore:
-    """Return the run's store, with the configs of `[environment]` and the run's reader in place of its own."""
+def environment_of(run: GeneratorRun, tuning: bool = False) -> TableStore:
+    """Return the run's store, with the configs of `[environment]` and the run's reader in place of its own.
+
+    For `tuning` it has the next seed, and so another series of held-out configs.
+    """
     ranges = msgspec.structs.asdict(run.settings.environment)
     del ranges["num_examples"]
-    seed, settings = ranges.pop("seed"), run.store.settings
+    seed, settings = ranges.pop("seed") + tuning, run.store.settings
     configs = msgspec.structs.replace(settings.configs, **ranges)
     reader = run.settings.training.reader
     rubric = settings.rubric if reader == "store" else msgspec.structs.replace(settings.rubric, reader=reader)
@@ -62,9 +71,11 @@ def build_examples(run: GeneratorRun) -> Examples:
     """Collect the run's drafts and prompts, and save them in its folder."""
     settings, store = run.settings, environment_of(run)
     space, seed = config_space(store), store.settings.seed
-    held_out = {
-        messages_for(config)[-1]["content"] for config in held_out_configs(space, seed, settings.evaluation.configs)
-    }
+    reserved = held_out_configs(space, seed, settings.evaluation.configs)
+    if settings.evaluation.temperatures:
+        tuning_seed = environment_of(run, tuning=True).settings.seed
+        reserved += held_out_configs(space, tuning_seed, settings.evaluation.tuning_configs)
+    held_out = {messages_for(config)[-1]["content"] for config in reserved}
     numbered = (space.config(seed, number) for number in count())
     configs = (config for config in numbered if messages_for(config)[-1]["content"] not in held_out)
     asked = settings.environment.num_examples + settings.logging.eval_examples
@@ -73,6 +84,9 @@ def build_examples(run: GeneratorRun) -> Examples:
     # A model from scratch learns its tokens from the drafts, so it needs them even without a warm start.
     wanted = settings.data.examples if settings.warm_start.num_train_epochs or not settings.base_model else 0
     conversations = list(islice((each for each in _of_corpus(run) if each[-2]["content"] not in held_out), wanted))
+    offered = len(conversations)
+    if settings.training.grammar:
+        conversations = within_grammar(conversations)
     from_corpus = len(conversations)
     if settings.data.top_up:
         write, missing = partial(_written, seed, space.catalogue), list(islice(configs, wanted - from_corpus))
@@ -85,7 +99,7 @@ def build_examples(run: GeneratorRun) -> Examples:
         )
     if not settings.base_model:
         conversations = [[*each[:-1], turn("assistant", _canonical(each[-1]["content"]))] for each in conversations]
-    examples = Examples(conversations, from_corpus, prompts)
+    examples = Examples(conversations, from_corpus, prompts, offered - from_corpus)
     write_bytes(run.folder / _FILE, data := msgspec.json.encode(examples))
     run.set_data_version(content_id(data))
     return examples
@@ -94,6 +108,13 @@ def build_examples(run: GeneratorRun) -> Examples:
 def load_examples(run: GeneratorRun) -> Examples:
     """Read the examples that `build_examples` saved."""
     return read_json(run.folder / _FILE, Examples, "Train again with --restart.")
+
+
+def within_grammar(conversations: list[Messages]) -> list[Messages]:
+    """Spell each conversation's draft as the grammar does, and leave out those that it still does not allow."""
+    drafts = (draft_json(parse_draft(parse(each[-1]["content"]))) for each in conversations)
+    pairs = zip(conversations, drafts, strict=True)
+    return [[*each[:-1], turn("assistant", draft)] for each, draft in pairs if allows(draft)]
 
 
 def _of_corpus(run: GeneratorRun) -> Iterator[Messages]:

@@ -74,7 +74,8 @@ def save(model: Model, settings: GeneratorSettings, folder: Path) -> None:
 def write_defaults(settings: GeneratorSettings, folder: Path) -> None:
     """Write the generation defaults for the local writer, and delete the libraries' blank model card."""
     repairs = None if settings.base_model else 0
-    defaults = GenerationDefaults(structured=False, temperature=settings.training.temperature, repairs=repairs)
+    own = settings.training
+    defaults = GenerationDefaults(structured=False, temperature=own.temperature, repairs=repairs, grammar=own.grammar)
     (folder / GENERATION_DEFAULTS_FILE).write_bytes(msgspec.json.encode(defaults))
     (folder / "README.md").unlink(missing_ok=True)
 

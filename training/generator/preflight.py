@@ -16,6 +16,8 @@ def check_engine(settings: GeneratorSettings) -> None:
     inference = settings.inference
     if inference.engine != "vllm" or not settings.training.num_iterations:
         return
+    if settings.training.grammar:
+        raise NarrativeError("vLLM cannot sample under the grammar of drafts. Set training.grammar=false.")
     if settings.training.top_p < 1:
         raise NarrativeError("TRL cannot correct for vLLM's sampling from a nucleus. Set training.top_p=1.")
     if settings.processes % inference.tensor_parallel_size:

@@ -16,6 +16,7 @@ from narrative_assets.llm.backends.sampling import Model, continuations, nucleus
 from narrative_assets.llm.types import Messages
 from training.generator import hf_trainer
 from training.generator.examples import GeneratorRun, environment_of, load_examples
+from training.generator.masked_policy import MaskedTrainer
 from training.generator.settings import GeneratorSettings
 from training.state import set_up
 
@@ -36,8 +37,8 @@ def train(run: GeneratorRun) -> None:
         return [verdict.reward for verdict in found]
 
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
-    trainer = trl.GRPOTrainer(
-        model.network,
+    make = partial(MaskedTrainer, model) if settings.training.grammar else partial(trl.GRPOTrainer, model.network)
+    trainer = make(
         reward,
         grpo_config(run, device),
         train_dataset=datasets.Dataset.from_list(prompts[: settings.environment.num_examples]),
@@ -116,6 +117,6 @@ def _roll_out(model: Model, settings: GeneratorSettings, chats: list[Messages], 
     model.network.eval()
     at_once = settings.inference.batch_size
     batches = (prompts[first : first + at_once] for first in range(0, len(prompts), at_once))
-    replies = [reply for batch in batches for reply in continuations(model, batch, limit, draw)]
+    replies = [reply for batch in batches for reply in continuations(model, batch, limit, draw, own.grammar)]
     model.network.train(training)
     return {"prompt_ids": prompts, "completion_ids": replies, "logprobs": None}

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from training.settings import GPU_MODEL, Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
 
 _WARM_UP = about("Steps over which the learning rate rises. At most half of the stage's steps are used for it.")
+_TUNED = about("The warm start is the control at the best of these and training.temperature. Empty tries no other.")
 
 
 class Environment(Section, frozen=True, kw_only=True):
@@ -84,6 +85,9 @@ class Training(Section, frozen=True, kw_only=True):
     kl_coef: Annotated[NonNegative, about("The penalty for leaving the warm start.")] = 0.05
     clip_range: Annotated[Positive, about("GRPO keeps its ratio this close to 1.")] = 0.2
     weight_cap: Annotated[float, Meta(ge=1, le=1e6), about("CISPO's cap on the importance weight.")] = 5.0
+    grammar: Annotated[
+        bool, about("Decode under the grammar of drafts: here, in the evaluation, and when it writes.")
+    ] = False
 
 
 class Inference(Section, frozen=True, kw_only=True):
@@ -112,6 +116,9 @@ class Evaluation(Section, frozen=True, kw_only=True):
 
     configs: Annotated[int, Meta(ge=2, le=100_000), about("Held-out configs for each checkpoint.")] = 200
     batch_size: Annotated[int, Meta(ge=1, le=1024), about("Replies written at once.")] = 8
+    temperatures: Annotated[tuple[Annotated[float, Meta(ge=0, le=2)], ...], _TUNED] = (0.2, 0.4, 0.6, 1.0)
+    tuning_configs: Annotated[int, Meta(ge=2, le=100_000), about("Other configs, on which that one is chosen.")] = 64
+    without_grammar: Annotated[bool, about("With training.grammar, also evaluate trained models without it.")] = True
 
 
 class GeneratorSettings(RunSettings, frozen=True, kw_only=True):
@@ -170,6 +177,7 @@ _CPU = GeneratorSettings(
         warmup_steps=3,
         max_tokens=2500,
         kl_coef=0.0,
+        grammar=True,
     ),
     inference=Inference(max_model_len=2600, batch_size=32),
     logging=Logging(log_interval=1, eval_interval=40, save_interval=5),
@@ -187,6 +195,6 @@ _SMOKE = replace(
     training=replace(_CPU.training, num_iterations=4, batch_size=4, group_size=2, warmup_steps=0, max_tokens=24),
     inference=Inference(max_model_len=2600),
     logging=Logging(log_interval=1, eval_interval=4, save_interval=2, eval_examples=2),
-    evaluation=Evaluation(configs=4),
+    evaluation=Evaluation(configs=4, temperatures=(), without_grammar=False),
 )
 PRESETS = {"smoke": _SMOKE, "cpu": _CPU, "gpu": GeneratorSettings(training=Training(reader="embeddings"))}

@@ -22,6 +22,7 @@ def prepare(run: GeneratorRun) -> Results:
     too_long = count_too_long(model, found.conversations, run.settings.inference.max_model_len)
     return {
         "drafts from the corpus": found.from_corpus,
+        **({"drafts that the grammar does not allow": found.beyond_grammar} if run.settings.training.grammar else {}),
         "drafts written to top up": len(found.conversations) - found.from_corpus,
         "drafts too long for the context": too_long,
         "drafts longer than a reply may be": count_beyond_reply(
@@ -46,7 +47,7 @@ def reinforce(run: GeneratorRun) -> Results:
 
 
 def evaluate(run: GeneratorRun) -> Results:
-    """Each stage's model answers the same held-out configs."""
+    """Each stage's model answers the same held-out configs, beside the controls."""
     from training.state import set_up
 
     set_up(run.settings)

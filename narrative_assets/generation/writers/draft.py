@@ -120,8 +120,9 @@ class DraftWriter(ModelWriter):
         return [turn("system", system), *turns]
 
     def _request(self, task: Task, messages: Messages, repair: int, prompt: DraftPrompt) -> Request:
-        schema = prompt.schema if self.settings.structured else None
-        return Request(messages, self.settings.max_tokens, task.seed(repair), schema)
+        grammar = self.settings.uses_grammar
+        schema = prompt.schema if self.settings.structured and not grammar else None
+        return Request(messages, self.settings.max_tokens, task.seed(repair), schema, grammar)
 
 
 def _paid_repair(client: LLMClient, attempt: Attempt) -> CachedReply | None:

@@ -104,6 +104,7 @@ class ModelWriter(ABC):
     def recorded_settings(self) -> str:
         """The settings that `generations.settings` keeps for a dataset's card: no address, path or secret."""
         values = {key: getattr(self.settings, key) for key in _RECORDED} | {"injected_files": len(self.settings.inject)}
+        values |= {"grammar": True} if self.settings.uses_grammar else {}
         encoded = {key: msgspec.json.encode(value).decode() for key, value in values.items() if value != ""}
         return msgspec.json.encode(encoded).decode()
 
@@ -114,6 +115,8 @@ class ModelWriter(ABC):
         parts = [model_fingerprint(settings), self.mode, structured, self._examples, injected and injected.fingerprint]
         if prompts not in _FIRST_PROMPTS:
             parts.append(prompts)
+        if settings.uses_grammar:
+            parts.append("grammar")
         return msgspec.json.encode([*parts, *self.user_prompt.parts]).decode()
 
     def write(self, tasks: Sequence[Task], context: WriterContext) -> Iterator[Attempt]:

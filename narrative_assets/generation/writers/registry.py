@@ -39,6 +39,7 @@ class GenerationDefaults(msgspec.Struct, frozen=True):
     structured: bool
     temperature: float | None = None
     repairs: int | None = None
+    grammar: bool | None = None
 
 
 class _Default(msgspec.Struct, frozen=True):
@@ -93,6 +94,7 @@ def writer_settings(store: TableStore, flags: Mapping[str, Any]) -> WriterSettin
         structured=defaults.structured,
         temperature=defaults.temperature if writer.temperature is None else writer.temperature,
         repairs=writer.repairs if defaults.repairs is None else defaults.repairs,
+        grammar=defaults.grammar if writer.grammar is None else writer.grammar,
     )
 
 

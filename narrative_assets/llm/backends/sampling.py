@@ -14,10 +14,14 @@ from typing import Any
 
 import llguidance
 import llguidance.hf
+import numpy as np
 import torch
 import transformers
 
 from narrative_assets.llm.errors import FatalError, RequestFailed
+from narrative_assets.llm.grammar.automaton import Reading
+from narrative_assets.llm.grammar.drafts import BEGINNING
+from narrative_assets.llm.grammar.masks import TokenGrammar
 from narrative_assets.llm.types import Reply, Request, truncation_message
 
 _TEMPERATURE = 0.8
@@ -47,6 +51,14 @@ class Model:
         size = max(self.network.config.get_text_config().vocab_size, len(self.tokenizer))
         return llguidance.hf.from_tokenizer(self.tokenizer, size, self.ends)
 
+    @cached_property
+    def draft_grammar(self) -> TokenGrammar:
+        """Build the grammar of drafts over this model's tokens."""
+        vocabulary, special = self.vocabulary, {*self.tokenizer.added_tokens_decoder, *self.ends}
+        ordinary = (token for token in range(len(self.tokenizer)) if token not in special)
+        spellings = {token: vocabulary.decode_bytes([token]) for token in ordinary}
+        return TokenGrammar(spellings, self.ends, vocabulary.vocab_size)
+
     def prompt(self, messages: Sequence[Any]) -> list[int]:
         """Tokenize a chat, up to where the assistant's reply begins."""
         text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
@@ -60,13 +72,14 @@ class Model:
 
 @dataclass
 class Row:
-    """One sequence of a batch that is being decoded."""
+    """One sequence of a batch that is being decoded. With `readings`, it is held to the grammar of drafts."""
 
     index: int
     prompt: list[int]
     room: int
     grammar: llguidance.LLMatcher | None = None
     written: list[int] = field(default_factory=list)
+    readings: list[Reading] | None = None
 
 
 # Not a context variable: the writer loads its model in a thread of its own.
@@ -126,10 +139,18 @@ def sample(
 
 
 def continuations(
-    model: Model, prompts: Sequence[list[int]], limit: int, draw: Callable[[torch.Tensor], torch.Tensor]
+    model: Model,
+    prompts: Sequence[list[int]],
+    limit: int,
+    draw: Callable[[torch.Tensor], torch.Tensor],
+    grammar: bool = False,
 ) -> list[list[int]]:
-    """Sample the tokens that follow each prompt, for a trainer. `draw` gives a token for each row of logits."""
-    rows = [Row(index, prompt, model.room(prompt, limit)) for index, prompt in enumerate(prompts)]
+    """Sample the tokens that follow each prompt, for a trainer. `draw` gives a token for each row of logits.
+
+    With `grammar`, the logits of the tokens that the grammar of drafts forbids are minus infinity.
+    """
+    readings = [BEGINNING] if grammar else None
+    rows = [Row(index, prompt, model.room(prompt, limit), readings=readings) for index, prompt in enumerate(prompts)]
     ended = decode(model, rows, lambda _, logits: draw(logits).tolist())
     return [row.written for row, _ in sorted(ended, key=lambda pair: pair[0].index)]
 
@@ -145,13 +166,17 @@ def nucleus(probs: torch.Tensor, top_p: float) -> torch.Tensor:
         drawn = torch.searchsorted(totals, torch.rand_like(totals[:, -1:]) * totals[:, -1:], right=True)
         drawn = drawn.clamp(max=probs.shape[1] - 1)
         tokens[undecided] = drawn[:, 0]
-        outside = (probs * (probs > probs.gather(1, drawn))).sum(-1) >= top_p
+        chosen = probs.gather(1, drawn)
+        # Rounding can land on a token that has no chance, such as one that a grammar forbids.
+        outside = ((probs * (probs > chosen)).sum(-1) >= top_p) | (chosen[:, 0] == 0)
         probs, undecided = probs[outside], undecided[outside.cpu()]
     return tokens
 
 
 def _row(model: Model, index: int, request: Request) -> Row:
     prompt, grammar = model.prompt(request.messages), None
+    if request.grammar:
+        return Row(index, prompt, model.room(prompt, request.max_tokens), readings=[BEGINNING])
     if request.schema is not None:
         rules = llguidance.LLMatcher.grammar_from_json_schema(request.schema, overrides=_JSON_STYLE)
         grammar = llguidance.LLMatcher(model.vocabulary, rules)
@@ -180,8 +205,11 @@ def decode(
             tokens, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True, logits_to_keep=1
         )
         cache, going = output.cache, []
-        for place, (row, token) in enumerate(zip(rows, draw(rows, output.logits[:, -1].float()), strict=True)):
+        logits = _masked(model, rows, output.logits[:, -1].float())
+        for place, (row, token) in enumerate(zip(rows, draw(rows, logits), strict=True)):
             row.written.append(token)
+            if row.readings is not None:
+                row.readings = model.draft_grammar.after(row.readings, token)
             ended = row.written[-1] in model.ends or (row.grammar is not None and row.grammar.is_stopped())
             if ended or len(row.written) >= row.room:
                 yield row, ended
@@ -194,6 +222,18 @@ def decode(
         rows = [rows[place] for place in going]
         tokens = torch.tensor([row.written[-1:] for row in rows], device=device)
         mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+
+
+def _masked(model: Model, rows: list[Row], logits: torch.Tensor) -> torch.Tensor:
+    if all(row.readings is None for row in rows):
+        return logits
+    allowed = np.ones(logits.shape, np.bool_)
+    for place, row in enumerate(rows):
+        if row.readings is not None:
+            allowed[place] = model.draft_grammar.mask(row.readings)[: logits.shape[1]]
+    if not allowed.any(1).all():
+        raise FatalError("The model has no token with which its draft could go on. Set grammar = false.")
+    return logits.masked_fill(torch.from_numpy(~allowed).to(logits.device), -torch.inf)
 
 
 def draw_token(row: Row, logits: torch.Tensor, temperature: float, random: torch.Generator) -> int:
