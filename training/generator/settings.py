@@ -157,10 +157,10 @@ class GeneratorSettings(RunSettings, frozen=True, kw_only=True):
 _CPU = GeneratorSettings(
     base_model="",
     environment=Environment(min_encounters=5, max_encounters=8),
-    data=Data(examples=4500, top_up=True),
+    data=Data(examples=3500, top_up=True),
     warm_start=WarmStart(
         num_train_epochs=1.2,
-        max_steps=2500,
+        max_steps=2000,
         batch_size=2,
         per_device_train_batch_size=1,
         learning_rate=4e-3,
@@ -172,7 +172,7 @@ _CPU = GeneratorSettings(
     training=Training(
         per_device_train_batch_size=1,
         batch_size=32,
-        num_iterations=40,
+        num_iterations=24,
         learning_rate=2e-4,
         warmup_steps=3,
         max_tokens=2500,
@@ -180,8 +180,8 @@ _CPU = GeneratorSettings(
         grammar=True,
     ),
     inference=Inference(max_model_len=2600, batch_size=32),
-    logging=Logging(log_interval=1, eval_interval=40, save_interval=5),
-    evaluation=Evaluation(configs=256, batch_size=32),
+    logging=Logging(log_interval=1, eval_interval=24, save_interval=4),
+    evaluation=Evaluation(configs=128, batch_size=32, temperatures=(0.4, 0.6, 1.0), tuning_configs=48),
 )
 _SMOKE = replace(
     _CPU,
