@@ -13,7 +13,7 @@ from narrative_assets.llm.client import request_id_of
 from narrative_assets.llm.grammar.automaton import advanced, is_complete
 from narrative_assets.llm.grammar.drafts import BEGINNING, allows
 from narrative_assets.llm.types import Request, turn
-from narrative_assets.settings import SpaceSettings
+from narrative_assets.settings import SCORE_NAMES, SpaceSettings
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld.drafts.compiler import compile_draft
 from narrative_assets.storyworld.drafts.parsing import parse_draft
@@ -241,9 +241,8 @@ def test_the_update_has_the_odds_that_replies_were_drawn_with(tiny, lora, tmp_pa
 def test_the_control_is_chosen_on_one_series_and_reported_on_another(home, monkeypatch):
     import polars as pl
 
-    from narrative_assets.evaluation.rollouts import evaluate, held_out_configs
+    from narrative_assets.evaluation.rollouts import held_out_configs
     from narrative_assets.generation.configs import config_space
-    from narrative_assets.settings import WriterSettings
     from narrative_assets.store.schema.generation import EVALUATIONS
     from training.generator import evaluation
     from training.generator.examples import environment_of
@@ -254,7 +253,8 @@ def test_the_control_is_chosen_on_one_series_and_reported_on_another(home, monke
     stores = environment_of(run), environment_of(run, tuning=True)
     reported, tuned = (set(held_out_configs(config_space(each), each.settings.seed, 50)) for each in stores)
     assert not reported & tuned
-    rows = store.read(EVALUATIONS, evaluate(stores[0], WriterSettings(), 2, 1))
+    row = dict.fromkeys(SCORE_NAMES, 0.0) | {"rollout": 0, "status": "ok", "accepted": False, "writer": "local"}
+    rows = EVALUATIONS.frame(row | {"config_id": number} for number in range(2))
 
     def evaluated(run, stage, temperature=0.8, grammar=True, tuning=False):
         # 0.5 is best on the tuning series, and 0.2 would be on the reported one.

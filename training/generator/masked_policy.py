@@ -67,7 +67,7 @@ class MaskedTrainer(trl.GRPOTrainer):  # type: ignore[misc]
         network, rows, aux_losses = self.accelerator.unwrap_model(model), [], []
         routing = {"output_router_logits": True} if compute_aux_loss else {}
         size, start = batch_size or len(input_ids), input_ids.shape[1] - logits_to_keep
-        for tokens, present in zip(input_ids.split(size), attention_mask.split(size), strict=True):
+        for tokens, present in zip(torch.split(input_ids, size), torch.split(attention_mask, size), strict=True):
             with self.accelerator.autocast():
                 hidden, output = _last_states(model, network, input_ids=tokens, attention_mask=present, **routing)
                 aux_losses += [output.aux_loss] if compute_aux_loss else []

@@ -78,8 +78,8 @@ def _amount(depth: int) -> Rule:
     return Either(_BOUNDED, (Either(_VALUE, (_NUMBER, further), _operation(depth)), Repeated(further)))
 
 
-_COUNTED = optional("not "), FACT
-_ANOTHER = ",", _SPACE, _COUNTED
+_COUNTED: Rule = optional("not "), FACT
+_ANOTHER: Rule = ",", _SPACE, _COUNTED
 _COUNTS = Either(*((f"{least} of (", _COUNTED, *[_ANOTHER] * (least - 1)) for least in range(_MOST_COUNTED + 1)))
 
 
