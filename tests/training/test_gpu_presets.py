@@ -250,7 +250,7 @@ def test_the_evaluation_runs_on_the_runs_device(tiny, monkeypatch):
     monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
     checkpoint = SimpleNamespace(metadata=SimpleNamespace(config=config))
     monkeypatch.setattr(evaluation, "read_checkpoint", lambda _: checkpoint)
-    monkeypatch.setattr(evaluation, "environment_of", lambda _: None)
+    monkeypatch.setattr(evaluation, "environment_of", lambda _, tuning: None)
     monkeypatch.setattr(evaluation, "evaluate", lambda *_: sampling.load(tiny, "").network.device.type)
     for device, used in {"auto": "meta", "cpu": "cpu"}.items():
         run = SimpleNamespace(settings=gpu("generator", f"device={device}"), observer=SimpleNamespace(progress=None))
