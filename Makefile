@@ -53,8 +53,9 @@ $(BIN)/pip:
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/.core
 
+# Compiling every module of torch and the rest takes minutes, and the tests import few of them.
 .venv/.real: $(PINS) | $(BIN)/pip
-	$(PIP) --editable '.[dev,dev-real]'
+	$(PIP) --no-compile --editable '.[dev,dev-real]'
 	$(PIP) --no-deps xgrammar
 	@touch $@ .venv/.dev .venv/.cluster .venv/.core
 
