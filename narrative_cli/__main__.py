@@ -11,10 +11,8 @@ def start() -> None:
         main()
     except BaseException as error:
         # Compiled code reports an interrupt as the cause of another error, and DuckDB only by these words.
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, KeyboardInterrupt):
-            cause = cause.__cause__ or cause.__context__
-        if cause is None and repr(error) != "RuntimeError('Query interrupted')":
+        is_interrupt = any(isinstance(each, KeyboardInterrupt) for each in (error, error.__cause__, error.__context__))
+        if not is_interrupt and repr(error) != "RuntimeError('Query interrupted')":
             raise
         sys.exit(130)
 

@@ -60,7 +60,7 @@ def compare(
     steps: Annotated[int, typer.Option(min=0, help="The budget of each trained control. 0 trains none.")] = 80,
     as_json: AsJson = False,
 ) -> None:
-    """Held-out figures beside copying, trigrams, supervised training, and GRPO without curriculum or swarm."""
+    """Held-out figures beside copying, n-grams, supervised training, and GRPO without curriculum or swarm."""
     found, model = _loaded(checkpoint)
     import msgspec
 
@@ -70,7 +70,7 @@ def compare(
     from training.shakespeare.settings import ShakespeareSettings
 
     settings = msgspec.convert(found.metadata.config | {"device": "auto", "threads": 0}, ShakespeareSettings)
-    dataset = Dataset.of(found.path.parent, settings, model.network.read.weight.device)
+    dataset = Dataset.of(found.path.parent, settings, model.device)
     if dataset.alphabet != model.alphabet:
         raise NarrativeError(f"The text in {found.path.parent} is not the one that this checkpoint was trained on.")
     metrics = compare_with_baselines(model, dataset)

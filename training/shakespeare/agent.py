@@ -10,30 +10,43 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from training.optimization import Muon, clipped_loss, group_advantages
-from training.shakespeare.curriculum import PHASES
+from training.optimization import clipped_loss
+from training.shakespeare.contexts import Context
+from training.shakespeare.critic import SEQUENCE_LEVELS
+from training.shakespeare.curriculum import FIRST_WRITING, PHASES
 from training.shakespeare.dataset import Windows
-from training.shakespeare.evaluation import copy_of
-from training.shakespeare.network import Network, draw
+from training.shakespeare.decisions import copy_of, draw, draw_group, is_writing
+from training.shakespeare.model import Policy
+from training.shakespeare.network import SparseMuon
 from training.shakespeare.rewards import LEVELS, Statistics, reward_levels
 from training.shakespeare.settings import Grpo
 
-_LARGEST_GRADIENT = 1.0
 _RECONSTRUCTION = LEVELS.index("reconstruction")
+# A ratio to a probability below this one could overflow.
+_LEAST_LOGPROB = -30.0
+_LEAST_BONUS = 1e-3
 # Unscaled, a group that rarely finds the right character would teach the least, though it has the most to learn.
+# Each gives the divisor from the share of the group that was right.
 _SCALINGS: dict[str, Callable[[Tensor], Tensor]] = {
-    "deviation": group_advantages,
-    "mean": lambda hits: group_advantages(hits, scaled=False) / hits.mean(-1, keepdim=True).clamp(min=1e-6),
+    "deviation": lambda right: (right * (1 - right)).sqrt() + 1e-4,
+    "mean": lambda right: right.clamp(min=1e-6),
 }
 
 
+class Rollout(NamedTuple):
+    """What an agent wrote, and the context before each position of it."""
+
+    written: Tensor
+    contexts: Tensor
+
+
 class Experience(NamedTuple):
-    """Scored groups. The last three are [window, position, 2, sample]."""
+    """Scored groups. The last two are [window, position, 2, code], and a code that nobody drew has no advantage."""
 
     noisy: Tensor
     conditions: Tensor
     written: Tensor
-    drawn: Tensor
+    contexts: Tensor
     logprobs: Tensor
     advantages: Tensor
 
@@ -54,57 +67,110 @@ class Update(NamedTuple):
     metrics: dict[str, float]
 
 
+def later_returns(rewards: Tensor, phases: Tensor, discount: float) -> Tensor:
+    """Return the discounted sum of the rewards after each position, each taken against the mean of its phase."""
+    same = (phases[:, None] == phases).float()
+    centred = rewards - (same @ rewards.mean(1) / same.sum(1))[:, None]
+    places = torch.arange(rewards.shape[1], device=rewards.device)
+    return centred @ (discount ** (places[:, None] - places).clamp(min=0)).tril(-1)
+
+
 class Agent:
     """One member of the swarm: a network, its optimizer, its temperature and its entropy bonus."""
 
-    def __init__(self, network: Network, settings: Grpo, temperature: float, exploration: float) -> None:
+    def __init__(
+        self, network: Policy, statistics: Statistics, settings: Grpo, temperature: float, exploration: float
+    ) -> None:
         self.network, self.temperature, self.exploration = network, temperature, exploration
-        self.optimizer = Muon(network, settings.learning_rate, settings.weight_decay)
-        self._settings = settings
+        self.optimizer = SparseMuon(network, settings.learning_rate, settings.weight_decay)
+        self._settings, self._statistics = settings, statistics
 
-    def roll_out(self, windows: Windows) -> Tensor:
-        """Write each window, at a temperature that rises with its corruption. Pure noise samples the policy."""
-        return self.network.write(windows.noisy, windows.conditions, self.temperature * windows.rates)
+    def roll_out(self, windows: Windows) -> Rollout:
+        """Write the windows in which a character depends on those before it. `learn` writes the others."""
+        written, rows = copy_of(windows.noisy, self._statistics.nothing), self._sequential(windows)
+        if rows.any():
+            own = windows.rows(rows)
+            written[rows] = self.network.write(own.noisy, own.conditions, self.temperature * _heat(own))
+        return Rollout(written, self._statistics.tracker.trace(written[..., 1]))
 
-    def learn(self, statistics: Statistics, windows: Windows, written: Tensor, replayed: Experience | None) -> Update:
+    def learn(self, windows: Windows, rollout: Rollout, replayed: Experience | None) -> Update:
         """Sample and score a group at each position, and update the network on those and the replayed ones."""
-        count, seen = len(written), (windows.noisy, windows.conditions, written)
+        seen: tuple[Tensor, ...] = (windows.noisy, windows.conditions, *rollout)
         if replayed is not None:
-            seen = tuple(map(torch.cat, zip(seen, replayed[:3], strict=True)))  # type: ignore[assignment]
+            seen = tuple(map(torch.cat, zip(seen, replayed[:4], strict=True)))
         policy = self._policy(*seen)
-        update = self._scored(statistics, windows, written, policy[:count].detach())
+        own = policy[: len(windows.noisy)].detach()
+        written, rows = rollout.written.clone(), ~self._sequential(windows)
+        written[rows] = draw((own[rows] / _heat(windows)[rows, None, None, None]).softmax(-1))
+        update = self._scored(windows, rollout._replace(written=written), own)
         batch = update.experience if replayed is None else update.experience.joined(replayed)
         for done in range(self._settings.passes):
             policy = self._policy(*seen) if done else policy
-            logprobs = policy.gather(-1, batch.drawn)
-            losses = clipped_loss(logprobs, batch.logprobs, batch.advantages, self._settings.clip_range)
-            entropy = -(policy.exp() * policy).sum((-1, -2)).mean()
-            loss = losses.mean(-1).sum(-1).mean() - self.exploration * entropy
+            losses = clipped_loss(policy, batch.logprobs, batch.advantages, self._settings.clip_range)
+            entropy = -(policy.exp() * policy).sum((-1, -2)).mean(1)
+            # In writing, the bonus is part of the advantage.
+            loss = losses.sum((-1, -2)).mean() - self.exploration * (entropy * ~is_writing(batch.conditions)).mean()
             self.optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT)
             self.optimizer.step()
-        update.metrics.update({"policy/loss": loss.item(), "policy/entropy": entropy.item()})
+        update.metrics.update({"policy/loss": loss.item(), "policy/entropy": entropy.mean().item()})
         return update
 
-    def _policy(self, noisy: Tensor, conditions: Tensor, written: Tensor) -> Tensor:
-        logits: Tensor = self.network(noisy, conditions, written)
-        return (logits / self.temperature).log_softmax(-1)
+    def _sequential(self, windows: Windows) -> Tensor:
+        return windows.phases >= self.network.first_sequential_phase
 
-    def _scored(self, statistics: Statistics, windows: Windows, written: Tensor, policy: Tensor) -> Update:
-        # The likeliest character is scored with the group, but is no part of it.
-        drawn = torch.cat([draw(policy.exp(), self._settings.group_size), policy.argmax(-1, keepdim=True)], -1)
-        logprobs = policy.gather(-1, drawn)
-        levels = reward_levels(statistics, written, windows.wanted, drawn[:, :, 1], logprobs[:, :, 1].exp())
-        weights = torch.tensor([phase.weights for phase in PHASES], device=policy.device)[windows.phases]
-        paid = levels * weights.T[:, :, None, None]
-        own, restoring = paid.sum(0), weights[:, _RECONSTRUCTION, None, None, None]
-        hits = (drawn == windows.wanted[..., None])[..., :-1].float()
-        mending = (windows.wanted != copy_of(windows.noisy, statistics.nothing))[..., None]
-        advantages = restoring * (1 + self._settings.repair_bonus * mending) * _SCALINGS[self._settings.scaling](hits)
-        advantages[:, :, 1] += group_advantages((own - paid[_RECONSTRUCTION])[..., :-1], scaled=False)
-        group = drawn[..., :-1], logprobs[..., :-1]
-        experience = Experience(windows.noisy, windows.conditions, written, *group, advantages)
-        means = levels[..., :-1].mean((1, 2, 3)).tolist()
-        metrics = {f"reward/{level}": mean for level, mean in zip(LEVELS, means, strict=True)}
-        return Update(experience, own[..., -1].mean(1), metrics | {"reward/total": own[..., :-1].mean().item()})
+    def _policy(self, *seen: Tensor) -> Tensor:
+        logits: Tensor = self.network(*seen)
+        return (logits / self.temperature).log_softmax(-1).clamp(min=_LEAST_LOGPROB)
+
+    def _scored(self, windows: Windows, rollout: Rollout, policy: Tensor) -> Update:
+        """Each code's advantage is summed over its draws, so the group's size changes only the noise."""
+        probs, statistics = policy.exp(), self._statistics
+        group = draw_group(probs, self._settings.group_size)
+        drawn, phases, rows = group[:, :, 1], windows.phases, windows.phases >= FIRST_WRITING
+        weights = torch.tensor([phase.weights for phase in PHASES], device=policy.device)[phases].T[..., None, None]
+        levels = reward_levels(statistics, rollout.written, windows.wanted, probs[:, :, 1], drawn)
+        paid = levels * weights[: len(LEVELS)]
+        rewards, metrics = paid.sum(0), _means(LEVELS, levels, drawn)
+        language = rewards - paid[_RECONSTRUCTION]
+        advantages = self._restoring(windows, group) * weights[_RECONSTRUCTION, ..., None]
+        advantages[:, :, 1] += (language - (language * drawn).sum(-1, keepdim=True)) * drawn
+        if rows.any():
+            written = rollout.written[rows, :, 1]
+            levels = statistics.critic.levels(Context.of(rollout.contexts[rows]), written)
+            rewards[rows] += (levels * weights[len(LEVELS) :, rows]).sum(0)
+            metrics |= _means(SEQUENCE_LEVELS, levels, drawn[rows])
+            advantages[rows, :, 1] = self._writing(rewards[rows], policy[rows, :, 1], drawn[rows], written, phases[rows])
+        greedy = rewards.gather(-1, policy[:, :, 1].argmax(-1, keepdim=True)).mean((1, 2))
+        experience = Experience(windows.noisy, windows.conditions, *rollout, policy, advantages)
+        return Update(experience, greedy, metrics | _means(("total",), rewards[None], drawn))
+
+    def _writing(self, rewards: Tensor, logprobs: Tensor, drawn: Tensor, written: Tensor, phases: Tensor) -> Tensor:
+        """The advantages of exponentiated rewards, with the entropy bonus inside, over their group's mean.
+
+        Plain rewards lead to the same policy in theory. In practice they drop all but a few dozen words, since a
+        character that has grown rare has too little gradient to return.
+        """
+        bonus = max(self.exploration, _LEAST_BONUS)
+        scores = rewards / bonus - logprobs + drawn.log()
+        # The character that was written also answers for the worth of the positions that it led to.
+        credit = later_returns(scores.logsumexp(-1), phases, self._settings.discount)
+        return bonus * (scores.softmax(-1) - drawn).scatter_add_(-1, written[..., None], credit[..., None])
+
+    def _restoring(self, windows: Windows, group: Tensor) -> Tensor:
+        """The advantages of a reward of 1 for the right code."""
+        wanted = windows.wanted[..., None]
+        right = group.gather(-1, wanted)
+        mending = wanted != copy_of(windows.noisy, self._statistics.nothing)[..., None]
+        scale = (1 + self._settings.repair_bonus * mending) / _SCALINGS[self._settings.scaling](right)
+        return (group * (-right * scale)).scatter_add_(-1, wanted, right * scale)
+
+
+def _heat(windows: Windows) -> Tensor:
+    """Restoring is nearly greedy. Writing samples the policy itself, as credit over time needs."""
+    return windows.rates.masked_fill(windows.phases >= FIRST_WRITING, 1.0)
+
+
+def _means(names: tuple[str, ...], levels: Tensor, drawn: Tensor) -> dict[str, float]:
+    means = (levels.flatten(1) @ drawn.flatten() / drawn[..., 0].numel()).tolist()
+    return {f"reward/{name}": mean for name, mean in zip(names, means, strict=True)}

@@ -1,24 +1,25 @@
-"""What a checkpoint is compared with: copying, a trigram model, and controls that are trained."""
+"""What a checkpoint is compared with: copying, n-gram models, and controls that are trained."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from training.optimization import Muon
-from training.shakespeare.curriculum import PHASES
+from training.shakespeare.curriculum import FIRST_WRITING, PHASES
 from training.shakespeare.dataset import Dataset, draw_windows
-from training.shakespeare.evaluation import copy_of
-from training.shakespeare.model import CharacterModel
-from training.shakespeare.network import Network, draw
-from training.shakespeare.rewards import trigram_probs
+from training.shakespeare.decisions import copy_of
+from training.shakespeare.model import CharacterModel, new_policy
+from training.shakespeare.network import SparseMuon
+from training.shakespeare.ngrams import Ngrams
 from training.shakespeare.settings import ShakespeareSettings
 from training.shakespeare.swarm import Swarm, learning_rate
 from training.shakespeare.text import Alphabet
 from training.state import set_up
 
-_CELLS_AT_ONCE = 2**25
+_TEMPERATURES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4)
+_LEAST_DISTINCT, _MOST_COPIED = 0.25, 0.01
 MetricsByModel = dict[str, dict[str, float]]
 
 
@@ -37,54 +38,28 @@ class Copying:
         return [self._alphabet.decode(row) for row in torch.randint(self._alphabet.nothing, (count, length)).tolist()]
 
 
-class Trigrams:
-    """A trigram baseline. It restores as a hidden Markov model that knows the rate and only substitutions."""
-
-    def __init__(self, codes: Tensor, alphabet: Alphabet) -> None:
-        self._alphabet, self._codes = alphabet, codes.cpu()
-        self._probs = trigram_probs(self._codes, alphabet.nothing)[1]
-
-    def decisions(self, noisy: Tensor, rate: float, all_edits: bool = False) -> Tensor:
-        """Return the likeliest character at each position."""
-        size = self._alphabet.nothing
-        parts = torch.split(noisy, max(1, _CELLS_AT_ONCE // (noisy.shape[1] * size**2)))
-        return copy_of(torch.cat([self._likeliest(part, rate) for part in parts]), size)
-
-    def sample(self, count: int, length: int) -> list[str]:
-        """Draw texts from the trigram model."""
-        starts = torch.randint(len(self._codes) - 1, (count,))
-        columns = [self._codes[starts], self._codes[starts + 1]]
-        for _ in range(length):
-            columns.append(draw(self._probs[columns[-2], columns[-1]], 1)[:, 0])
-        return [self._alphabet.decode(row) for row in torch.stack(columns[2:], 1).tolist()]
-
-    def _likeliest(self, noisy: Tensor, rate: float) -> Tensor:
-        """Forward-backward over pairs of characters, as [later, window, earlier]."""
-        size = self._alphabet.nothing
-        shown = torch.nn.functional.one_hot(noisy.T, size + 1)[..., :size].bool().transpose(1, 2)
-        evidence = torch.where(shown, 1 - rate, rate / (size - 1))[..., None]
-        by_middle = self._probs.transpose(0, 1).contiguous()
-        pairs = torch.bincount(self._codes[1:] * size + self._codes[:-1], minlength=size**2).view(size, 1, size)
-        forward = [pairs.float().expand(-1, len(noisy), -1)]
-        for seen in evidence:
-            reached = (forward[-1] @ by_middle).transpose(0, 2).contiguous() * seen
-            forward.append(reached / reached.sum((0, 2), keepdim=True))
-        backward, likeliest = torch.ones_like(forward[-1]), []
-        for reached, seen in zip(forward[:0:-1], evidence.flip(0), strict=True):
-            likeliest.append((reached * backward).sum(2).argmax(0))
-            backward = (backward * seen).transpose(0, 2).contiguous() @ by_middle.transpose(1, 2)
-            backward /= backward.sum((0, 2), keepdim=True)
-        return torch.stack(likeliest[::-1], 1)
-
-
 def compare_with_baselines(model: CharacterModel, dataset: Dataset) -> MetricsByModel:
-    """Return the held-out metrics of the model, of copying and of trigrams."""
+    """Return the held-out metrics of the model, of copying, and of the trigram and 5-gram models."""
     alphabet, evaluator = dataset.alphabet, dataset.evaluator
-    return {
+    trigrams, fivegrams = (Ngrams(dataset.statistics.counted, alphabet, order) for order in (3, 5))
+    metrics = {
         "checkpoint": evaluator.metrics(model),
         "copying": evaluator.metrics(Copying(alphabet)),
-        "trigrams": evaluator.metrics(Trigrams(dataset.statistics.codes, alphabet)),
+        "trigrams": evaluator.metrics(trigrams),
+        "5-grams": evaluator.metrics(fivegrams),
     }
+    return metrics | at_best_temperature("5-grams", fivegrams, dataset)
+
+
+def at_best_temperature(name: str, writer: Ngrams | CharacterModel, dataset: Dataset) -> MetricsByModel:
+    """Return the row of the temperature with the most real triples, of those that stay varied and do not copy."""
+    rows = {}
+    for temperature in _TEMPERATURES:
+        own = dataset.evaluator.writing(partial(writer.sample, temperature=temperature))
+        if own["distinct_words"] < _LEAST_DISTINCT or own["copied_runs"] >= _MOST_COPIED:
+            break
+        rows[f"{name} (best temperature, {temperature})"] = own
+    return dict(sorted(rows.items(), key=lambda row: row[1]["real_triples"])[-1:])
 
 
 def trained_controls(
@@ -105,6 +80,8 @@ def trained_controls(
         model, phase = train(own, dataset)
         remark = f", stopped in phase {phase + 1}" if phase < len(PHASES) - 1 else ""
         yield f"{name} ({steps} steps{remark})", dataset.evaluator.metrics(model)
+        if train is _supervised:
+            yield from at_best_temperature(name, model, dataset).items()
 
 
 def _reinforced(settings: ShakespeareSettings, dataset: Dataset) -> tuple[CharacterModel, int]:
@@ -117,20 +94,21 @@ def _reinforced(settings: ShakespeareSettings, dataset: Dataset) -> tuple[Charac
 def _supervised(settings: ShakespeareSettings, dataset: Dataset) -> tuple[CharacterModel, int]:
     """Cross-entropy on the clean text in all phases at once. Where it writes freely, the clean text is its past too."""
     grpo, statistics = settings.grpo, dataset.statistics
-    network = Network(settings.model, dataset.alphabet.nothing).to(statistics.codes.device)
-    optimizer = Muon(network, grpo.learning_rate, grpo.weight_decay)
+    network = new_policy(settings.model, dataset.alphabet, statistics)
+    optimizer = SparseMuon(network, grpo.learning_rate, grpo.weight_decay)
     for step in range(settings.steps):
         for group in optimizer.param_groups:
             group["lr"] = learning_rate(settings, step / settings.steps)
         windows = draw_windows(statistics, settings, settings.curriculum.shares, grpo.batch_size * grpo.batches)
+        past = windows.wanted.clone()
         # In restoring it must learn not to trust its own past, which will hold mistakes.
-        own = network.write(windows.noisy, windows.conditions, torch.zeros_like(windows.rates))
-        past = torch.where((windows.rates < 1)[:, None, None], own, windows.wanted)
+        if (own := (windows.phases >= network.first_sequential_phase) & (windows.phases < FIRST_WRITING)).any():
+            past[own] = network.write(windows.noisy[own], windows.conditions[own], 0 * windows.rates[own])
+        contexts = statistics.tracker.trace(past[..., 1])
         for rows in torch.split(torch.arange(len(past)), grpo.batch_size):
-            logits = network(windows.noisy[rows], windows.conditions[rows], past[rows])
+            logits = network(windows.noisy[rows], windows.conditions[rows], past[rows], contexts[rows])
             loss = 2 * torch.nn.functional.cross_entropy(logits.flatten(0, 2), windows.wanted[rows].flatten())
             optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimizer.step()
     return CharacterModel(network, dataset.alphabet, 1.0), len(PHASES) - 1

@@ -8,23 +8,26 @@ from training.shakespeare.settings import CurriculumSettings
 
 
 class Phase(NamedTuple):
-    """A level of corruption, with the reward's weights for n-grams, words, phrases, reconstruction, confidence."""
+    """A level of corruption, with the reward's weights.
+
+    They are for n-grams, words, phrases, reconstruction and confidence, and then for syntax, form and novelty.
+    """
 
     focus: str
     corruption: float
-    weights: tuple[float, float, float, float, float]
+    weights: tuple[float, ...]
 
 
 PHASES = (
-    Phase("bigrams", 0.1, (0.06, 0.0, 0.0, 0.6, 0.01)),
-    Phase("words", 0.3, (0.02, 0.04, 0.0, 0.6, 0.01)),
-    Phase("phrases", 0.5, (0.05, 0.1, 0.05, 0.6, 0.01)),
-    Phase("syntax", 0.7, (0.4, 0.7, 0.1, 0.1, 0.01)),
-    Phase("semantic", 0.9, (0.4, 0.9, 0.2, 0.02, 0.01)),
-    Phase("shakespeare", 1.0, (0.4, 1.0, 0.3, 0.0, 0.02)),
+    Phase("bigrams", 0.1, (0.06, 0.0, 0.0, 0.6, 0.01, 0.0, 0.0, 0.0)),
+    Phase("words", 0.3, (0.02, 0.04, 0.0, 0.6, 0.01, 0.0, 0.0, 0.0)),
+    Phase("phrases", 0.5, (0.05, 0.1, 0.05, 0.6, 0.01, 0.0, 0.0, 0.0)),
+    Phase("syntax", 0.7, (0.02, 0.02, 0.02, 0.4, 0.01, 2.5, 1.0, 0.1)),
+    Phase("semantic", 0.9, (0.0, 0.02, 0.02, 0.2, 0.01, 2.5, 2.0, 0.2)),
+    Phase("shakespeare", 1.0, (0.0, 0.02, 0.02, 0.0, 0.01, 2.5, 2.0, 0.4)),
 )
-# From here on too little of the text is left to restore, so the evidence is in the words.
-FIRST_JUDGED_BY_WORDS = 3
+# From here on too little of the text is left to restore, so the policy writes, and the evidence is in the words.
+FIRST_WRITING = 3
 _LEAST_SHARE_OF_NEWEST = 0.14
 
 

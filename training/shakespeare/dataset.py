@@ -10,9 +10,9 @@ from torch import Tensor
 
 from narrative_assets.errors import NarrativeError
 from training.shakespeare.corruption import corrupt
-from training.shakespeare.curriculum import PHASES
+from training.shakespeare.curriculum import FIRST_WRITING, PHASES
+from training.shakespeare.decisions import condition
 from training.shakespeare.evaluation import Evaluator
-from training.shakespeare.network import condition
 from training.shakespeare.rewards import Statistics
 from training.shakespeare.settings import ShakespeareSettings
 from training.shakespeare.text import TEXT_FILE, Alphabet, split
@@ -38,7 +38,7 @@ class Dataset:
             ) from None
         alphabet = Alphabet.of(training)
         statistics = Statistics(training, alphabet, device)
-        evaluator = Evaluator(held_out, alphabet, statistics, settings.sample_characters)
+        evaluator = Evaluator(training, held_out, alphabet, statistics, settings)
         return cls(alphabet, statistics, evaluator, held_out)
 
 
@@ -72,7 +72,7 @@ def draw_windows(
     if like is None:
         phases = torch.multinomial(torch.tensor(shares, device=codes.device), count, replacement=True)
         all_edits = torch.rand(count, device=codes.device) < settings.curriculum.all_edits
-        all_edits &= phases < len(PHASES) - 1
+        all_edits &= phases < FIRST_WRITING
     else:
         phases, all_edits = like.phases, like.conditions != condition(like.phases, torch.zeros_like(like.phases))
     # Twice the length, since deletions may take half of it.

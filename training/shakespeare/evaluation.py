@@ -1,6 +1,7 @@
 """Metrics of restored and sampled text, and their evaluation on held-out text that is the same for every candidate."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -8,12 +9,12 @@ from torch import Tensor
 
 from training.runs import ResultTable
 from training.shakespeare.corruption import corrupt
-from training.shakespeare.rewards import WORD, Statistics, word_ngrams, words_of
-from training.shakespeare.text import Alphabet
+from training.shakespeare.rewards import Statistics, word_ngrams, words_of
+from training.shakespeare.settings import ShakespeareSettings
+from training.shakespeare.text import WORD, Alphabet
 
 RATE = 0.3
 LENGTH = 256
-_MOST_WINDOWS = 500
 _WORDS_FOR_VARIETY = 1000
 _TITLES = {
     "all_positions": "all positions",
@@ -21,10 +22,12 @@ _TITLES = {
     "all_edits": "with all four edits",
     "valid_words": "valid words",
     "distinct_words": "distinct words",
-    "unnamed_pairs": "unnamed real pairs",
-    "unnamed_triples": "unnamed real triples",
+    "real_pairs": "real pairs",
+    "real_triples": "real triples",
+    "copied_runs": "six words copied",
 }
 _SHORTEST_WORD = 3
+_RUNS = {"real_pairs": 2, "real_triples": 3, "copied_runs": 6}
 
 
 class Candidate(Protocol):
@@ -40,10 +43,11 @@ class Candidate(Protocol):
 class Evaluator:
     """Measures candidates on the held-out text."""
 
-    def __init__(self, held_out: str, alphabet: Alphabet, statistics: Statistics, characters: int) -> None:
-        self._statistics, self._samples = statistics, characters // LENGTH
+    def __init__(self, training: str, held_out: str, alphabet: Alphabet, statistics: Statistics, settings: ShakespeareSettings) -> None:
+        self._training = training
+        self._statistics, self._samples = statistics, settings.sample_characters // LENGTH
         self._real = {length: set(word_ngrams(held_out, length)) for length in (2, 3)}
-        self._clean = torch.tensor(alphabet.encode(held_out)).unfold(0, LENGTH, LENGTH)[:_MOST_WINDOWS]
+        self._clean = torch.tensor(alphabet.encode(held_out[: settings.restored_characters])).unfold(0, LENGTH, LENGTH)
 
     def metrics(self, candidate: Candidate) -> dict[str, float]:
         """Return the candidate's accuracy in restoring, and the metrics of its samples, under a fixed seed."""
@@ -55,14 +59,31 @@ class Evaluator:
                 "all_positions": right.float().mean().item(),
                 "corrupted_positions": right[substituted[0] != self._clean].float().mean().item(),
                 "all_edits": accuracy(candidate.decisions(edited[0], RATE, True), edited[1]),
-            } | self._sample_metrics(candidate.sample(self._samples, LENGTH))
+            } | self.writing(candidate.sample)
+
+    def writing(self, sample: Callable[[int, int], list[str]]) -> dict[str, float]:
+        """Return the metrics of the texts that a sampler writes, under a fixed seed."""
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            return self._sample_metrics(sample(self._samples, LENGTH))
 
     def word_metrics(self, texts: list[str]) -> dict[str, float]:
-        """Return the shares of valid and of distinct words. The second falls with length, so it counts 1,000."""
+        """Return the shares of valid words, of distinct ones, and of runs of words that stand in the training text.
+
+        The second falls with length, so it counts 1,000. A run passes over punctuation and line ends.
+        """
         words = long_words(texts)
         valid = [word for word in words if word in self._statistics.vocabulary]
         first = valid[:_WORDS_FOR_VARIETY]
-        return {"valid_words": len(valid) / max(1, len(words)), "distinct_words": len(set(first)) / max(1, len(first))}
+        metrics = {"valid_words": len(valid) / max(1, len(words)), "distinct_words": len(set(first)) / max(1, len(first))}
+        for name, length in _RUNS.items():
+            runs = [run for text in texts for run in _runs(whole_words(text), length)]
+            metrics[name] = share_in(runs, self._known_runs[length])
+        return metrics
+
+    @cached_property
+    def _known_runs(self) -> dict[int, set[str]]:
+        return {length: set(_runs(self._training, length)) for length in _RUNS.values()}
 
     def _sample_metrics(self, texts: list[str]) -> dict[str, float]:
         """A phrase is real if the held-out text has it, and unnamed if the reward names no pair in it."""
@@ -76,6 +97,11 @@ class Evaluator:
         count = len(self._clean)
         rates, edits = torch.full((count,), RATE), torch.full((count,), all_edits)
         return corrupt(self._clean, rates, edits, self._statistics.nothing, length)
+
+
+def _runs(text: str, length: int) -> list[str]:
+    words = words_of(text)
+    return [" ".join(words[start : start + length]) for start in range(len(words) - length + 1)]
 
 
 def results_table(metrics: Mapping[str, Mapping[str, float]]) -> ResultTable:
@@ -113,13 +139,6 @@ def phrases_of(texts: Iterable[str], length: int = 2) -> list[str]:
 def accuracy(written: Tensor, wanted: Tensor) -> float:
     """Return the share of positions at which both decisions are right."""
     return (written == wanted).all(-1).float().mean().item()
-
-
-def copy_of(noisy: Tensor, nothing: int) -> Tensor:
-    """Return the decisions that change nothing."""
-    copied = noisy[..., None].repeat(1, 1, 2)
-    copied[..., 0] = nothing
-    return copied
 
 
 def gain_over_copying(reached: float, copying: float) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
 import torch
@@ -9,13 +10,29 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from training.checkpoints import read_json
-from training.shakespeare.curriculum import PHASES
-from training.shakespeare.network import Network, condition
+from training.shakespeare.curriculum import FIRST_WRITING, PHASES
+from training.shakespeare.decisions import condition
+from training.shakespeare.network import Network
+from training.shakespeare.rewards import Statistics
 from training.shakespeare.settings import Shape
 from training.shakespeare.text import Alphabet
+from training.shakespeare.transformer import Transformer
 from training.state import load_weights
 
 _WEIGHTS_FILE, _DESCRIPTION_FILE = "model.safetensors", "model.json"
+Policy: TypeAlias = Network | Transformer
+
+
+def new_policy(shape: Shape, alphabet: Alphabet, statistics: Statistics) -> Policy:
+    """Make an untrained network for a text."""
+    network = _empty(shape, alphabet).to(statistics.codes.device)
+    if isinstance(network, Network):
+        network.choose_ngrams(statistics.counted, statistics.contexts)
+    return network
+
+
+def _empty(shape: Shape, alphabet: Alphabet) -> Policy:
+    return Network(shape, alphabet) if shape.kind == "ngrams" else Transformer(shape, alphabet.nothing)
 
 
 class _Description(msgspec.Struct):
@@ -28,7 +45,7 @@ class _Description(msgspec.Struct):
 class CharacterModel:
     """A trained network and its alphabet. Its logits over `temperature`, that of training, are its policy."""
 
-    network: Network
+    network: Policy
     alphabet: Alphabet
     temperature: float
 
@@ -36,9 +53,14 @@ class CharacterModel:
     def load(cls, folder: Path, device: torch.device) -> "CharacterModel":
         """Read a model from a checkpoint's folder."""
         described = read_json(folder / _DESCRIPTION_FILE, _Description, "Restore it from a copy.")
-        network = Network(described.shape, len(described.alphabet))
+        network = _empty(described.shape, Alphabet(described.alphabet))
         load_weights(network, folder / _WEIGHTS_FILE)
         return cls(network.to(device), Alphabet(described.alphabet), described.temperature)
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.network.decide.weight.device
 
     def save(self, folder: Path) -> None:
         """Write the weights and their description into a folder."""
@@ -48,10 +70,12 @@ class CharacterModel:
 
     def decisions(self, noisy: Tensor, rate: float, all_edits: bool = False, temperature: float = 0.0) -> Tensor:
         """Return the two codes that restore each position, under the phase whose rate is nearest."""
-        phase = min(range(len(PHASES)), key=lambda place: abs(PHASES[place].corruption - rate))
-        given = noisy.to(self.network.read.weight.device)
+        # Only the phases that restore have edits that change the length.
+        phases = range(FIRST_WRITING if all_edits else len(PHASES))
+        phase = min(phases, key=lambda place: abs(PHASES[place].corruption - rate))
+        given = noisy.to(self.device)
         ones = given.new_ones(len(given))
-        conditions = condition(ones * phase, ones * (all_edits and phase < len(PHASES) - 1))
+        conditions = condition(ones * phase, ones * all_edits)
         return self.network.write(given, conditions, ones * temperature * self.temperature).to(noisy.device)
 
     def restore(self, text: str, rate: float, all_edits: bool) -> str:

@@ -1,138 +1,202 @@
-"""A causal transformer that walks along a corrupted text and writes the restored one.
+"""The policy: embeddings of n-grams, under a reader that looks both ways and a writer that looks back.
 
-At each position it sees the corrupted characters nearby and the last that it wrote, and it decides two things: which
-character was deleted before this one, and what this one should be. Either may be nothing.
+The reader alone restores, at all positions at once. From the first writing phase on, the writer adds its logits one
+character at a time, and in pure noise it is alone.
 """
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from training.optimization import Muon
+from training.shakespeare.contexts import Context, Tracker, hashed
+from training.shakespeare.counts import look_up
+from training.shakespeare.curriculum import FIRST_WRITING, PHASES
+from training.shakespeare.decisions import CONDITIONS, copy_of, draw, is_writing, possible
 from training.shakespeare.settings import Shape
+from training.shakespeare.text import Alphabet
 
-_BEHIND, _AHEAD, _WRITTEN = 4, 4, 5
-_EMBEDDING, _HEAD = 24, 16
-_CONDITIONS = 12
-_IMPOSSIBLE = -1e4
-_TRUST_SCALE = 20
+# The offsets of the characters that the reader embeds together. A hole lets an n-gram survive a wrong character.
+_PATTERNS = (
+    (0,),
+    (-1, 0),
+    (-1, 0, 1),
+    (-2, -1, 0, 1),
+    (-2, -1, 0, 1, 2),
+    (-1, 1),
+    (-2, -1, 1),
+    (-1, 1, 2),
+    (-2, -1, 1, 2),
+    (-3, -2, -1, 1),
+    (-1, 1, 2, 3),
+)
+_REACH = 3
+_DILATIONS = (1, 2, 1, 3)
+# The writer's features come in groups, each of which is summed: characters, the word so far, and what lies behind it.
+_GROUPS, _GROUP = 3, 5
+_FEATURES = len(_PATTERNS) + _GROUPS * _GROUP
+_TRUST_SCALE = 10
+_NO_KEY = torch.iinfo(torch.long).max
+_TABLE_RATE = 50
+_DAMPING = 1e-9
 
 
-def condition(phase: Tensor, all_edits: Tensor) -> Tensor:
-    """Encode what the model is told of a window: its phase, and whether its length may have changed."""
-    return 2 * phase + all_edits
+def _read_keys(noisy: Tensor, nothing: int) -> list[Tensor]:
+    shifted = functional.pad(noisy, (_REACH, _REACH), value=nothing).unfold(-1, noisy.shape[-1], 1).unbind(-2)
+    return [hashed(*(shifted[_REACH + offset] for offset in each), kind) for kind, each in enumerate(_PATTERNS)]
+
+
+def _written_keys(past: Context) -> list[Tensor]:
+    """The first four are the reader's own n-grams, so that what restoring has taught serves writing."""
+    characters = past.character4, past.character3, past.character2, past.character1
+    shared = [hashed(*characters[3 - kind :], kind) for kind in range(4)]
+    spelled = hashed(past.prefix, past.gap)
+    paired, between = hashed(spelled, past.word1), past.gap * (past.prefix == 0)
+    own = [
+        hashed(past.column, between),
+        past.prefix,
+        spelled,
+        paired,
+        hashed(paired, past.gap1, past.word2),
+        past.column,
+        hashed(past.word1, past.gap),
+        hashed(past.word2, past.gap1),
+        past.word3,
+        past.opener,
+        past.sentence_length,
+    ]
+    return shared + [hashed(key, kind) for kind, key in enumerate(own, len(_PATTERNS))]
 
 
 class _Block(nn.Module):
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.heads = shape.heads
-        self.attend = nn.Linear(shape.width, 3 * shape.heads * _HEAD, bias=False)
-        self.merge = nn.Linear(shape.heads * _HEAD, shape.width, bias=False)
-        self.expand = nn.Linear(shape.width, 2 * shape.hidden)
-        self.contract = nn.Linear(shape.hidden, shape.width, bias=False)
-        for layer in (self.merge, self.contract):
-            nn.init.zeros_(layer.weight)
+    """A gated residual layer. With a dilation it also sees the position that far to each side."""
 
-    def forward(self, states: Tensor, bias: Tensor, cache: Tensor | None, place: int) -> Tensor:
-        """`cache` is a ring of the last keys and values, which the one new position joins at `place`."""
-        parts = self.attend(_normed(states)).unflatten(-1, (3, self.heads, _HEAD)).permute(2, 0, 3, 1, 4)
-        if cache is not None:
-            cache[:, :, :, place] = parts[1:, :, :, 0]
-        keys, values = parts[1:] if cache is None else cache
-        attended = functional.scaled_dot_product_attention(parts[0], keys, values, bias)
-        states = states + self.merge(attended.transpose(1, 2).flatten(2))
-        gate, signal = self.expand(_normed(states)).chunk(2, -1)
+    def __init__(self, width: int, hidden: int, dilation: int = 0) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.expand = nn.Linear(3 * width if dilation else width, 2 * hidden)
+        self.contract = nn.Linear(hidden, width, bias=False)
+        nn.init.zeros_(self.contract.weight)
+
+    def forward(self, states: Tensor) -> Tensor:
+        seen = _normed(states)
+        if reach := self.dilation:
+            padded = functional.pad(seen, (0, 0, reach, reach))
+            seen = torch.cat([padded[:, : -2 * reach], seen, padded[:, 2 * reach :]], -1)
+        gate, signal = self.expand(seen).chunk(2, -1)
         return states + self.contract(functional.silu(gate) * signal)  # type: ignore[no-any-return]
 
 
 class Network(nn.Module):
-    """The transformer. `nothing` is the code for no character, and so the size of the alphabet."""
+    """The n-gram policy. `keys` is its vocabulary of n-grams, and each kind has one more row for all unknown ones."""
 
-    def __init__(self, shape: Shape, nothing: int) -> None:
+    keys: Tensor
+    first_sequential_phase = FIRST_WRITING
+
+    def __init__(self, shape: Shape, alphabet: Alphabet) -> None:
         super().__init__()
-        self.shape, self.nothing = shape, nothing
-        self.characters = nn.Embedding(nothing + 1, _EMBEDDING)
-        self.conditions = nn.Embedding(_CONDITIONS, shape.width)
-        self.read = nn.Linear((_BEHIND + 1 + _AHEAD + _WRITTEN) * _EMBEDDING, shape.width, bias=False)
-        self.blocks = nn.ModuleList(_Block(shape) for _ in range(shape.layers))
-        self.decide = nn.Linear(shape.width, 2 * (nothing + 1))
-        self.trust = nn.Embedding(_CONDITIONS, 1)
-        nn.init.zeros_(self.trust.weight)
+        self.shape, self.nothing, self._alphabet = shape, alphabet.nothing, alphabet
+        width, size = shape.width, alphabet.nothing + 1
+        self.register_buffer("keys", torch.full((shape.ngrams,), _NO_KEY))
+        self.table = nn.Parameter(torch.zeros(shape.ngrams + _FEATURES, width))
+        self.characters = nn.Embedding(size, width)
+        self.conditions = nn.Embedding(CONDITIONS, width)
+        dilations = (_DILATIONS[layer % len(_DILATIONS)] for layer in range(shape.layers))
+        self.reader = nn.Sequential(*(_Block(width, shape.hidden, dilation) for dilation in dilations))
+        self.decide = nn.Linear(width, 2 * size)
+        self.trust = nn.Embedding(CONDITIONS, 1)
+        self.recall = nn.Linear(_GROUPS * width, 2 * width)
+        self.writer = nn.Sequential(*(_Block(2 * width, 2 * shape.hidden) for _ in range(max(1, shape.layers // 4))))
+        self.propose = nn.Linear(2 * width, size)
         nn.init.normal_(self.conditions.weight, std=0.1)
-        nn.init.zeros_(self.decide.weight)
+        for layer in (self.trust, self.decide, self.propose):
+            nn.init.zeros_(layer.weight)
 
-    def forward(self, noisy: Tensor, conditions: Tensor, written: Tensor) -> Tensor:
-        """Return the logits, [window, position, 2, code], for each position of `written`, by teacher forcing."""
-        stream, before = compacted(written, self.nothing)
-        recent = last_characters(stream, before[..., 0], _WRITTEN, self.nothing)
-        places = torch.arange(noisy.shape[1], device=noisy.device)
-        return self._logits(self._nearby(noisy), recent, conditions, self._bias(places[:, None] - places), None, 0)
+    def choose_ngrams(self, codes: Tensor, past: Context) -> None:
+        """Make the commonest n-grams of a text the vocabulary. Their embeddings stay 0: only reward fills them."""
+        kinds = [each.unique(return_counts=True) for each in _read_keys(codes, self.nothing) + _written_keys(past)[4:]]
+        keys, counts = (torch.cat(each) for each in zip(*kinds, strict=True))
+        kept = keys[counts.topk(min(len(keys), len(self.keys))).indices]
+        self.keys[: len(kept)] = kept.sort().values
+
+    def forward(self, noisy: Tensor, conditions: Tensor, written: Tensor, contexts: Tensor) -> Tensor:
+        """Return the logits, [window, position, 2, code]. Of what was written, it needs only the contexts."""
+        logits = self._read(noisy, conditions)
+        if len(rows := _writing(conditions)):
+            proposed = self._propose(Context.of(contexts[rows]))
+            logits = logits.index_add(0, rows, torch.stack([torch.zeros_like(proposed), proposed], 2))
+        return possible(logits, conditions)
 
     @torch.no_grad()
     def write(self, noisy: Tensor, conditions: Tensor, temperatures: Tensor) -> Tensor:
-        """Decode the decisions, [window, position, 2], one position at a time. Temperature 0 is greedy."""
-        (count, length), shape, device = noisy.shape, self.shape, noisy.device
-        nearby, recent = self._nearby(noisy), noisy.new_full((count, 1, _WRITTEN), self.nothing)
-        caches = torch.zeros(shape.layers, 2, count, shape.heads, shape.window, _HEAD, device=device)
-        slots, decisions = torch.arange(shape.window, device=device), []
-        heat = temperatures.clamp(min=1e-6)[:, None, None]
-        for place in range(length):
-            distances = (place - slots) % shape.window
-            bias = self._bias(distances.masked_fill(distances > place, -1)[None])
-            logits = self._logits(nearby[:, place, None], recent, conditions, bias, caches, place % shape.window)
-            decisions.append(draw((logits[:, 0] / heat).softmax(-1), 1)[..., 0])
-            for code in decisions[-1][:, :, None, None].unbind(1):
-                recent = torch.where(code == self.nothing, recent, torch.cat([recent[..., 1:], code], -1))
-        return torch.stack(decisions, 1)
+        """Decode the decisions, [window, position, 2]. Temperature 0 is greedy."""
+        logits, heat = possible(self._read(noisy, conditions), conditions), temperatures.clamp(min=1e-6)
+        written = draw((logits / heat[:, None, None, None]).softmax(-1))
+        if len(rows := _writing(conditions)):
+            tracker = Tracker(self._alphabet, noisy.device)
+            past, heat, columns = tracker.start(len(rows)), heat[rows, None], []
+            for read in logits[rows, :, 1].unbind(1):
+                columns.append(draw(((read + self._propose(past)) / heat).softmax(-1)))
+                past = tracker.advance(past, columns[-1])
+            written[rows] = copy_of(torch.stack(columns, 1), self.nothing)
+        return written
 
-    def _nearby(self, noisy: Tensor) -> Tensor:
-        return functional.pad(noisy, (_BEHIND, _AHEAD), value=self.nothing).unfold(1, _BEHIND + 1 + _AHEAD, 1)
-
-    def _bias(self, distances: Tensor) -> Tensor:
-        """Attention fades with distance (ALiBi) and ends at the window, so a text of any length can be written."""
-        slopes = 0.5 ** torch.linspace(1, 4, self.shape.heads, device=distances.device)
-        hidden = (distances < 0) | (distances >= self.shape.window)
-        return (-slopes[:, None, None] * distances).masked_fill(hidden, -torch.inf)[None]
-
-    def _logits(
-        self, nearby: Tensor, recent: Tensor, conditions: Tensor, bias: Tensor, caches: Tensor | None, place: int
-    ) -> Tensor:
+    def _read(self, noisy: Tensor, conditions: Tensor) -> Tensor:
+        logits = self.table.new_zeros(*noisy.shape, 2, self.nothing + 1)
         # Pure noise says nothing, and a model that looked at it would only have to learn that.
-        nearby = nearby.masked_fill((conditions >= _CONDITIONS - 2)[:, None, None], self.nothing)
-        seen = self.characters(torch.cat([nearby, recent], -1)).flatten(2)
-        states = self.read(seen) + self.conditions(conditions)[:, None]
-        for layer, block in enumerate(self.blocks):
-            states = block(states, bias, None if caches is None else caches[layer], place)
-        logits: Tensor = self.decide(_normed(states)).unflatten(-1, (2, -1))
+        if not len(rows := (conditions // 2 < len(PHASES) - 1).nonzero()[:, 0]):
+            return logits
+        noisy, conditions = noisy[rows], conditions[rows, None]
+        states = self._embedded(_read_keys(noisy, self.nothing), 0, len(_PATTERNS))
+        states = self.reader(states + self.characters(noisy) + self.conditions(conditions))
         # How far to trust the character shown is one number, which would take the blocks long to learn for each code.
-        trust = _TRUST_SCALE * self.trust(conditions)[:, None].expand(-1, nearby.shape[1], -1)
-        logits = torch.stack([logits[:, :, 0], logits[:, :, 1].scatter_add(-1, nearby[..., _BEHIND, None], trust)], 2)
-        # Where characters were only substituted, none is missing and none is extra.
-        is_nothing = torch.arange(self.nothing + 1, device=logits.device) == self.nothing
-        ruled_out = torch.stack([~is_nothing, is_nothing]) & (conditions % 2 == 0)[:, None, None, None]
-        return logits.masked_fill(ruled_out, _IMPOSSIBLE)
+        trust = _TRUST_SCALE * self.trust(conditions).expand(-1, noisy.shape[1], -1)
+        read = self.decide(_normed(states)).scatter_add(-1, self.nothing + 1 + noisy[..., None], trust)
+        return logits.index_copy(0, rows, read.unflatten(-1, (2, -1)))
+
+    def _propose(self, past: Context) -> Tensor:
+        states = self.recall(self._embedded(_written_keys(past), len(_PATTERNS), _GROUP))
+        return self.propose(_normed(self.writer(states)))  # type: ignore[no-any-return]
+
+    def _embedded(self, features: list[Tensor], first_kind: int, group: int) -> Tensor:
+        """Sum the embeddings of each group of features, and set the sums side by side."""
+        keys = torch.stack(features, -1)
+        found, known = look_up(self.keys, keys)
+        unknown = len(self.keys) + first_kind + torch.arange(len(features), device=keys.device)
+        rows, table = torch.where(known, found, unknown), self.table.data
+        if torch.is_grad_enabled():
+            # The gradient then has one row for each n-gram of the batch, and none for the rest of the table.
+            used, rows = rows.unique(return_inverse=True)
+            table = functional.embedding(used, self.table, sparse=True)
+        return functional.embedding_bag(rows.view(-1, group), table, mode="sum").view(*keys.shape[:-1], -1)
 
 
-def draw(probs: Tensor, count: int) -> Tensor:
-    """Draw `count` codes from each distribution by stratified sampling, which steadies a group's mean."""
-    totals = probs.cumsum(-1)
-    marks = (torch.arange(1, count + 1, device=probs.device) - torch.rand_like(totals[..., :1])) / count
-    return torch.searchsorted(totals, marks * totals[..., -1:]).clamp(max=probs.shape[-1] - 1)
+class SparseMuon(Muon):
+    """Muon, with Adagrad by rows for a table whose gradient is sparse."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        """Update the rows that have a gradient, and then the dense weights, whose gradient is clipped first."""
+        others = self.param_groups[1]
+        for table in (each for each in others["params"] if each.grad is not None and each.grad.is_sparse):
+            state = self.state[table]
+            if not state:
+                state.update(step=torch.zeros(()), squares=table.new_zeros(len(table)))
+            # Coalescing is slow, and the additions below need none.
+            rows, gradient = table.grad._indices()[0], table.grad._values()
+            squares = state["squares"].index_add_(0, rows, gradient.square().mean(1))
+            steps = -_TABLE_RATE * others["lr"] * (squares[rows] + _DAMPING).rsqrt()
+            table.index_add_(0, rows, gradient * steps[:, None])
+            table.grad = None
+        nn.utils.clip_grad_norm_([weight for group in self.param_groups for weight in group["params"]], 1.0)
+        return super().step(closure)
+
+
+def _writing(conditions: Tensor) -> Tensor:
+    return is_writing(conditions).nonzero()[:, 0]
 
 
 def _normed(states: Tensor) -> Tensor:
     return functional.layer_norm(states, states.shape[-1:])
-
-
-def compacted(written: Tensor, nothing: int) -> tuple[Tensor, Tensor]:
-    """Return the characters of `written` without its blanks, and how many came before each of its places."""
-    flat = written.flatten(1)
-    present = flat != nothing
-    stream = flat.gather(1, (~present).argsort(dim=1, stable=True))[:, : max(1, int(present.sum(1).max()))]
-    return stream, (present.cumsum(1) - present.long()).view_as(written)
-
-
-def last_characters(stream: Tensor, before: Tensor, count: int, nothing: int) -> Tensor:
-    """Return, for each position, the last `count` of the `before` characters written, oldest first."""
-    runs = torch.nn.functional.pad(stream, (count, 0), value=nothing).unfold(1, count, 1)
-    return runs.gather(1, before[..., None].expand(-1, -1, count))

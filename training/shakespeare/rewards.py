@@ -1,23 +1,27 @@
-"""The five levels of reward, each from 0 to 1, and the tables of the training text that they are looked up in."""
+"""The five levels of reward that read a few characters, each from 0 to 1, and the training text's tables."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from training.shakespeare.network import compacted, last_characters
-from training.shakespeare.text import Alphabet
+from training.shakespeare.contexts import Context, Tracker
+from training.shakespeare.critic import Critic
+from training.shakespeare.decisions import compacted, last_characters
+from training.shakespeare.text import WORD, Alphabet
 
 # The nodes of the word tree that are no part of a word: after a letter that no word has there, and between words.
 DEAD, GAP = 0, 1
-WORD = re.compile(r"[^\W\d_]+")
 
 _NAMED = {"to be": 3.0, "or not": 3.0, "thou art": 2.5, "shall be": 2.0, "my lord": 2.0, "i am": 1.5, "thee": 1.0}
 _COMMON_PAIRS, _COMMON_PAIR_SCORE = 200, 1.0
 _MOST_WORDS = 20_000
+# Contexts take 120 bytes a character, so those of a long text are counted in its beginning.
+_MOST_COUNTED = 4_000_000
 # A step that has this probability, or worse, is worth nothing, and a certain one is worth 1.
 _WORTHLESS_LOGPROB = -10.0
 _LEAST_WORD_STEP = 0.25
@@ -58,6 +62,7 @@ class Statistics:
         self.nothing, self.space = alphabet.nothing, alphabet.encode(" ")[0]
         codes = alphabet.encode(text)
         self.codes = torch.tensor(codes, device=device)
+        self.counted, self.tracker = self.codes[:_MOST_COUNTED], Tracker(alphabet, device)
         after_one, after_two = trigram_probs(self.codes, self.nothing + 1)
         self.ngram_reward = (_reward(after_one) + 2 * _reward(after_two)) / 3
 
@@ -77,6 +82,16 @@ class Statistics:
             if all(f"{word} " in nodes for word in phrase.split())
         }
         self.openers, self.phrase_reward = (table.to(device) for table in _phrase_tables(self.phrases, nodes))
+
+    @cached_property
+    def contexts(self) -> Context:
+        """The context before each of the `counted` characters."""
+        return self.tracker.trace_text(self.counted)
+
+    @cached_property
+    def critic(self) -> Critic:
+        """The levels of reward that read whole sequences."""
+        return Critic(self.counted, self.contexts, self.tracker.is_letter)
 
     def _word_reward(self, codes: list[int], children: list[list[int]]) -> Tensor:
         """How usual each character is after each prefix. One that leaves the vocabulary is worth nothing."""
@@ -127,10 +142,11 @@ def _phrase_tables(phrases: dict[str, float], nodes: dict[str, int]) -> tuple[Te
     return openers, reward
 
 
-def reward_levels(statistics: Statistics, written: Tensor, wanted: Tensor, drawn: Tensor, probs: Tensor) -> Tensor:
-    """Return each level's reward for each sample, as the next character after what was written before it.
+def reward_levels(statistics: Statistics, written: Tensor, wanted: Tensor, probs: Tensor, drawn: Tensor) -> Tensor:
+    """Return each level's reward for each code, as the next character after what was written before it.
 
-    `written` and `wanted` are [window, position, 2]. `drawn` and its `probs` are [window, position, sample].
+    `written` and `wanted` are [window, position, 2]. The policy's `probs`, and the shares of the group that were
+    `drawn` from them, are [window, position, code].
     """
     nothing = statistics.nothing
     stream, before = compacted(written, nothing)
@@ -145,10 +161,9 @@ def reward_levels(statistics: Statistics, written: Tensor, wanted: Tensor, drawn
     words = statistics.word_reward[node] * fresh
     phrases = statistics.phrase_reward[opened[..., None], statistics.children[node]] * fresh
     phrases = phrases * ~_repeats(opened * len(statistics.children) + node, own, nothing)
-    language = [table.gather(-1, drawn) for table in (ngrams, words, phrases)]
-    is_character = drawn != nothing
-    language = [torch.where(is_character, each, (each * is_character).mean(-1, keepdim=True)) for each in language]
-    return torch.stack([*language, (drawn == wanted[..., 1:]).float(), probs * fresh.gather(-1, drawn)])
+    levels = torch.stack([ngrams, words, phrases, torch.zeros_like(probs).scatter_(-1, wanted[..., 1:], 1), probs * fresh])
+    levels[:3, ..., nothing] = (levels[:3, ..., :nothing] * drawn[..., :nothing]).sum(-1)
+    return levels
 
 
 def _places(statistics: Statistics, stream: Tensor) -> tuple[Tensor, Tensor]:

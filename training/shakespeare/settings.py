@@ -16,6 +16,8 @@ _SHARES = (0.03, 0.75, 0.04, 0.02, 0.02, 0.14)
 class Shape(Section, frozen=True, kw_only=True):
     """The size of the transformer."""
 
+    kind: Annotated[Literal["ngrams", "transformer"], about("The policy's network.")] = "transformer"
+    ngrams: Annotated[Count, about("N-grams that have an embedding, in the `ngrams` network.")] = 2**17
     layers: Count = 2
     width: Count = 128
     hidden: Annotated[Count, about("The width of a block's feed-forward part.")] = 256
@@ -32,6 +34,7 @@ class Grpo(Section, frozen=True, kw_only=True):
     passes: Annotated[Count, about("Updates on each batch.")] = 1
     scaling: Annotated[Literal["mean", "deviation"], about("What reconstruction's advantage is divided by.")] = "mean"
     repair_bonus: Annotated[NonNegative, about("How much more mending a character counts than keeping one.")] = 0.4
+    discount: Annotated[Share, about("How much of a later reward a character answers for, by step. 0 is none.")] = 0.8
     clip_range: Positive = 0.2
     learning_rate: Positive = 0.01
     weight_decay: NonNegative = 0.02
@@ -72,6 +75,7 @@ class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
     steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 540
     save_interval: Count = 25
     sample_characters: Annotated[int, Meta(ge=256, le=10**8), about("Written from noise, to measure it.")] = 51_200
+    restored_characters: Annotated[int, Meta(ge=256, le=10**8), about("Held-out ones, to measure it.")] = 128_000
     model: Shape = Shape()
     grpo: Grpo = Grpo()
     curriculum: CurriculumSettings = CurriculumSettings()

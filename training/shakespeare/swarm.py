@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from training.shakespeare.agent import Agent, Experience, Update
-from training.shakespeare.curriculum import FIRST_JUDGED_BY_WORDS, PHASES, Curriculum
+from training.shakespeare.agent import Agent, Experience, Rollout, Update
+from training.shakespeare.curriculum import FIRST_WRITING, PHASES, Curriculum
 from training.shakespeare.dataset import Windows, draw_windows
-from training.shakespeare.evaluation import accuracy, copy_of, gain_over_copying, phrases_of, share_in, valid_words
-from training.shakespeare.model import CharacterModel
-from training.shakespeare.network import Network
+from training.shakespeare.decisions import copy_of
+from training.shakespeare.evaluation import accuracy, gain_over_copying, phrases_of, share_in, valid_words
+from training.shakespeare.model import CharacterModel, Policy, new_policy
 from training.shakespeare.rewards import Statistics
 from training.shakespeare.settings import ShakespeareSettings
 from training.shakespeare.text import Alphabet
@@ -33,14 +33,18 @@ class Swarm:
 
     def __init__(self, settings: ShakespeareSettings, statistics: Statistics, alphabet: Alphabet) -> None:
         self.settings, self._statistics, self._alphabet = settings, statistics, alphabet
-        first = Network(settings.model, alphabet.nothing).to(statistics.codes.device)
+        first = new_policy(settings.model, alphabet, statistics)
         characters = zip(settings.swarm.temperatures, settings.swarm.exploration, strict=True)
-        self.agents = [Agent(copy.deepcopy(first), settings.grpo, *character) for character in characters]
+        self.agents = [Agent(copy.deepcopy(first), statistics, settings.grpo, *own) for own in characters]
         self.curriculum = Curriculum(settings.curriculum)
         self.buffer: Experience | None = None
         self.wins, self.shared, self.steps = [0] * len(self.agents), 0, 0
         # For each phase, the latest of its windows: as it was given, and as it was written.
         self.samples: dict[int, tuple[str, str]] = {}
+
+    @property
+    def _networks(self) -> list[Policy]:
+        return [agent.network for agent in self.agents]
 
     def step(self) -> dict[str, float]:
         """Have each agent roll out and learn once, and return the step's metrics."""
@@ -51,18 +55,19 @@ class Swarm:
             windows = draw_windows(self._statistics, settings, shares, size * settings.grpo.batches, windows)
             for group in agent.optimizer.param_groups:
                 group["lr"] = learning_rate(settings, self.steps / settings.steps)
-            written, updates = agent.roll_out(windows), []
-            for start in range(0, len(written), size):
+            rollout, updates = agent.roll_out(windows), []
+            for start in range(0, len(rollout.written), size):
                 rows = slice(start, start + size)
-                updates.append(agent.learn(self._statistics, windows.rows(rows), written[rows], self._replayed()))
+                part = Rollout(rollout.written[rows], rollout.contexts[rows])
+                updates.append(agent.learn(windows.rows(rows), part, self._replayed()))
                 self._keep_elite(updates[-1], windows.phases[rows])
+            written = torch.cat([update.experience.written for update in updates])
             greedy_rewards.append(torch.cat([update.greedy_rewards for update in updates]).mean().item())
             for found in (*(update.metrics for update in updates), self._observe(phase, windows, written)):
                 for name, value in found.items():
                     metrics[name].append(value)
-        assert windows is not None
         best = greedy_rewards.index(max(greedy_rewards))
-        diversity = self._diversity(windows.rows(slice(_PROBED)), written[:_PROBED])
+        diversity = self._diversity(updates[-1].experience.rows(slice(_PROBED)))
         self._credit(best)
         self.steps += 1
         return {name: fmean(values) for name, values in metrics.items()} | {
@@ -77,8 +82,9 @@ class Swarm:
     def consensus(self) -> CharacterModel:
         """Average the agents' weights and temperatures into one model. Sharing keeps them close enough."""
         network = copy.deepcopy(self.agents[0].network)
-        states = [agent.network.state_dict() for agent in self.agents]
-        network.load_state_dict({name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]})
+        with torch.no_grad():
+            for mean, *own in zip(*(each.parameters() for each in (network, *self._networks)), strict=True):
+                mean.copy_(sum(own[1:], own[0]) / len(own))
         return CharacterModel(network, self._alphabet, fmean(agent.temperature for agent in self.agents))
 
     def state(self) -> dict[str, Any]:
@@ -127,9 +133,9 @@ class Swarm:
         self.wins, self.shared = [0] * len(self.agents), self.shared + 1
 
     @torch.no_grad()
-    def _diversity(self, windows: Windows, written: Tensor) -> float:
+    def _diversity(self, probe: Experience) -> float:
         """The Jensen-Shannon divergence of the agents' policies on the same windows, in bits."""
-        logits = [each.network(windows.noisy, windows.conditions, written) / each.temperature for each in self.agents]
+        logits = [each.network(*probe[:4]) / each.temperature for each in self.agents]
         probs = torch.stack(logits)[..., 1, :].softmax(-1)
         nats = torch.special.entr(probs.mean(0)).sum(-1) - torch.special.entr(probs).sum(-1).mean(0)
         return max(0.0, float(nats.mean()) / math.log(2))
@@ -145,7 +151,7 @@ class Swarm:
         given, texts = ([decode(row) for row in each.flatten(1).tolist()] for each in (windows.noisy, written))
         right = accuracy(written, windows.wanted)
         valid = valid_words(texts, statistics.vocabulary)
-        if phase < FIRST_JUDGED_BY_WORDS:
+        if phase < FIRST_WRITING:
             copied = copy_of(windows.noisy, statistics.nothing)
             gain = gain_over_copying(right, accuracy(copied, windows.wanted))
         else:

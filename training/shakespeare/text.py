@@ -1,5 +1,6 @@
 """The text to learn from, where it comes from, and its alphabet."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from narrative_assets.storyworld.diagnostics import StoryworldError
 from narrative_assets.storyworld.text_files import decode_text, read_file
 
 TEXT_FILE = "text.txt"
+WORD = re.compile(r"[^\W\d_]+")
 UNKNOWN = "\ufffd"
 _SHORTEST, _FROM_CORPUS = 10_000, 2_000_000
 _LARGEST_DOWNLOAD = 64 * 2**20

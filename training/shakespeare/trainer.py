@@ -53,7 +53,7 @@ def train(run: Run[ShakespeareSettings]) -> Results:
 
 
 def evaluate(run: Run[ShakespeareSettings]) -> Results:
-    """Restores the held-out text and writes from noise, beside copying and a trigram model."""
+    """Restores the held-out text and writes from noise, beside copying and n-gram models."""
     from training.shakespeare.baselines import compare_with_baselines
     from training.shakespeare.dataset import Dataset
     from training.shakespeare.evaluation import results_table
