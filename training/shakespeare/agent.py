@@ -24,7 +24,9 @@ from training.shakespeare.settings import Grpo
 _RECONSTRUCTION = LEVELS.index("reconstruction")
 # A ratio to a probability below this one could overflow.
 _LEAST_LOGPROB = -30.0
-_LEAST_BONUS = 1e-3
+_LEAST_BONUS, _BLIND = 1e-3, 0.01
+# Credit rests on one draw, from a policy some updates old. Unbounded, it can outweigh the group and derail training.
+_MOST_CREDIT = 0.5
 # Unscaled, a group that rarely finds the right character would teach the least, though it has the most to learn.
 # Each gives the divisor from the share of the group that was right.
 _SCALINGS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -140,22 +142,27 @@ class Agent:
             levels = statistics.critic.levels(Context.of(rollout.contexts[rows]), written)
             rewards[rows] += (levels * weights[len(LEVELS) :, rows]).sum(0)
             metrics |= _means(SEQUENCE_LEVELS, levels, drawn[rows])
-            advantages[rows, :, 1] = self._writing(rewards[rows], policy[rows, :, 1], drawn[rows], written, phases[rows])
+            advantages[rows, :, 1] = self._writing(rewards[rows], probs[rows, :, 1], written, phases[rows])
         greedy = rewards.gather(-1, policy[:, :, 1].argmax(-1, keepdim=True)).mean((1, 2))
         experience = Experience(windows.noisy, windows.conditions, *rollout, policy, advantages)
         return Update(experience, greedy, metrics | _means(("total",), rewards[None], drawn))
 
-    def _writing(self, rewards: Tensor, logprobs: Tensor, drawn: Tensor, written: Tensor, phases: Tensor) -> Tensor:
+    def _writing(self, rewards: Tensor, probs: Tensor, written: Tensor, phases: Tensor) -> Tensor:
         """The advantages of exponentiated rewards, with the entropy bonus inside, over their group's mean.
 
         Plain rewards lead to the same policy in theory. In practice they drop all but a few dozen words, since a
         character that has grown rare has too little gradient to return.
         """
         bonus = max(self.exploration, _LEAST_BONUS)
-        scores = rewards / bonus - logprobs + drawn.log()
+        # A few draws are blind. Without them a policy that has become certain would never learn of anything better.
+        proposal = (1 - _BLIND) * probs
+        proposal[..., :-1] += _BLIND / self._statistics.nothing
+        drawn = draw_group(proposal, self._settings.group_size) / proposal.clamp(min=1e-12)
+        scores = rewards / bonus + drawn.log()
         # The character that was written also answers for the worth of the positions that it led to.
         credit = later_returns(scores.logsumexp(-1), phases, self._settings.discount)
-        return bonus * (scores.softmax(-1) - drawn).scatter_add_(-1, written[..., None], credit[..., None])
+        credit = credit.clamp(-_MOST_CREDIT, _MOST_CREDIT)[..., None]
+        return bonus * (scores.softmax(-1) - drawn * probs).scatter_add_(-1, written[..., None], credit)
 
     def _restoring(self, windows: Windows, group: Tensor) -> Tensor:
         """The advantages of a reward of 1 for the right code."""

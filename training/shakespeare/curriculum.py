@@ -28,7 +28,7 @@ PHASES = (
 )
 # From here on too little of the text is left to restore, so the policy writes, and the evidence is in the words.
 FIRST_WRITING = 3
-_LEAST_SHARE_OF_NEWEST = 0.14
+_LEAST_SHARE_ON_TRIAL = 0.35
 
 
 class Curriculum:
@@ -43,7 +43,8 @@ class Curriculum:
     def shares(self) -> list[float]:
         """How much of a batch each open phase gets."""
         *earlier, own = self._settings.shares[: self.phase + 1]
-        newest = max(_LEAST_SHARE_OF_NEWEST, own / (own + sum(earlier)))
+        on_trial = self.phase < len(PHASES) - 1
+        newest = max(_LEAST_SHARE_ON_TRIAL * on_trial, own / (own + sum(earlier)))
         return [*((1 - newest) * share / sum(earlier) for share in earlier), newest]
 
     def observe(self, gain: float) -> None:

@@ -1,8 +1,9 @@
-"""The character model's settings. Their defaults are the `cpu` preset."""
+"""The character model's settings. A default is what a checkpoint that lacks the setting is read with."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
 
@@ -14,14 +15,14 @@ _SHARES = (0.03, 0.75, 0.04, 0.02, 0.02, 0.14)
 
 
 class Shape(Section, frozen=True, kw_only=True):
-    """The size of the transformer."""
+    """The kind and size of the network."""
 
     kind: Annotated[Literal["ngrams", "transformer"], about("The policy's network.")] = "transformer"
     ngrams: Annotated[Count, about("N-grams that have an embedding, in the `ngrams` network.")] = 2**17
     layers: Count = 2
     width: Count = 128
     hidden: Annotated[Count, about("The width of a block's feed-forward part.")] = 256
-    heads: Annotated[Count, about("Attention heads, of 16 dimensions each.")] = 2
+    heads: Annotated[Count, about("The transformer's attention heads, of 16 dimensions each.")] = 2
     window: Annotated[int, Meta(ge=16, le=4096), about("Characters in a training window, and attention's reach.")] = 48
 
 
@@ -82,21 +83,31 @@ class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
     swarm: SwarmSettings = SwarmSettings()
 
 
+_CPU = ShakespeareSettings(
+    steps=600,
+    save_interval=40,
+    model=Shape(kind="ngrams", layers=5, width=80, hidden=80, window=128),
+    grpo=Grpo(group_size=1024, batch_size=24, batches=8, repair_bonus=0.0, learning_rate=0.007),
+    curriculum=CurriculumSettings(evidence=5, shares=(0.02, 0.66, 0.02, 0.01, 0.01, 0.28)),
+    # At an equal number of updates, one agent learns more than four do.
+    swarm=SwarmSettings(temperatures=(1.0,), exploration=(0.11,), elite=0.0, buffer_size=64),
+)
 PRESETS = {
     "smoke": ShakespeareSettings(
         threads=1,
         steps=12,
         save_interval=4,
         sample_characters=1024,
-        model=Shape(layers=1, width=32, hidden=32, heads=1, window=16),
+        restored_characters=2048,
+        model=Shape(kind="ngrams", ngrams=2048, layers=1, width=32, hidden=32, heads=1, window=16),
         grpo=Grpo(group_size=8, batch_size=10, batches=1),
     ),
-    "cpu": ShakespeareSettings(),
-    "gpu": ShakespeareSettings(
+    "cpu": _CPU,
+    "gpu": replace(
+        _CPU,
         steps=3000,
         save_interval=100,
-        model=Shape(layers=6, width=384, hidden=1024, heads=12, window=128),
-        grpo=Grpo(batch_size=128, learning_rate=2e-3),
-        swarm=SwarmSettings(buffer_size=1024, replayed=8),
+        model=Shape(kind="ngrams", ngrams=2**18, layers=12, width=256, hidden=256, window=256),
+        grpo=replace(_CPU.grpo, batch_size=128, learning_rate=3e-3),
     ),
 }
