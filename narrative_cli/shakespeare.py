@@ -57,10 +57,10 @@ def restore(
 @commands.command()
 def compare(
     checkpoint: CheckpointFlag = None,
-    steps: Annotated[int, typer.Option(min=0, help="The budget of each trained control. 0 trains none.")] = 80,
+    steps: Annotated[int, typer.Option(min=0, help="The budget of each trained control. 0 trains none.")] = 30,
     as_json: AsJson = False,
 ) -> None:
-    """Held-out figures beside copying, n-grams, supervised training, and GRPO without curriculum or swarm."""
+    """Held-out figures beside copying, n-grams, supervised training, and GRPO without each of its parts."""
     found, model = _loaded(checkpoint)
     import msgspec
 

@@ -49,7 +49,7 @@ def levels():
     """The five rewards of each character of a text, had the model written it."""
     import torch
 
-    from training.shakespeare.evaluation import copy_of
+    from training.shakespeare.decisions import copy_of
     from training.shakespeare.rewards import LEVELS, Statistics, reward_levels
 
     alphabet = Alphabet.of(PROSE)
@@ -59,7 +59,8 @@ def levels():
         written, wanted = (
             copy_of(torch.tensor([alphabet.encode(each)]), alphabet.nothing) for each in (text, clean or text)
         )
-        found = reward_levels(statistics, written, wanted, written[..., 1:], torch.ones(1, len(text), 1))
+        even = torch.full((1, len(text), alphabet.nothing + 1), 1 / (alphabet.nothing + 1))
+        found = reward_levels(statistics, written, wanted, even, even).take_along_dim(written[None, ..., 1:], -1)
         return dict(zip(LEVELS, found[:, 0, :, 0], strict=True))
 
     return of
@@ -103,26 +104,121 @@ def test_edits_come_at_the_stated_rate_and_the_wanted_codes_undo_them(rate):
     assert (noisy != clean).float().mean() == pytest.approx(rate, abs=0.01)
 
 
-@real
-def test_writing_a_character_at_a_time_is_the_policy_that_is_trained():
+def sequence_levels(training, text):
+    """The critic's three rewards for each character of a text."""
     import torch
 
-    from training.shakespeare.network import Network
+    from training.shakespeare.contexts import Context
+    from training.shakespeare.critic import SEQUENCE_LEVELS
+    from training.shakespeare.rewards import Statistics
+
+    alphabet = Alphabet.of(training)
+    statistics, codes = Statistics(training, alphabet, torch.device("cpu")), torch.tensor([alphabet.encode(text)])
+    found = statistics.critic.levels(Context.of(statistics.tracker.trace(codes)), codes)
+    return dict(zip(SEQUENCE_LEVELS, found.take_along_dim(codes[None, ..., None], -1)[:, 0, :, 0], strict=True))
+
+
+@real
+def test_the_critic_sees_past_a_pair_of_words():
+    training = "We are the people.\nYou see the stars.\n" * 40
+    usual, odd = (sequence_levels(training, f"We are the {word}.")["syntax"][11] for word in ("people", "stars"))
+    assert usual > 0.99 > 0.8 > odd
+
+
+@real
+def test_a_sentence_is_paid_for_ending_as_it_began():
+    training = "Why is he not here with us?\nNow is he not here with us.\n" * 40
+    asked, stated = (sequence_levels(training, f"Why is he not here with us{mark}")["form"][-1] for mark in "?.")
+    assert asked > stated + 0.1
+
+
+@real
+def test_copied_runs_and_repeated_pairs_lose_the_reward_for_novelty():
+    assert sequence_levels(PROSE, "art the hero of the lord.")["novelty"].min() == 1
+    for text in ("art the hero of the hour.", "my lord is my lord."):
+        assert sequence_levels(PROSE, text)["novelty"].tolist() == [1] * (len(text) - 1) + [0]
+
+
+@real
+def test_a_character_answers_for_later_rewards_alone():
+    import torch
+
+    from training.shakespeare.agent import later_returns
+
+    rewards, phases = torch.tensor([[0.0, 0, 4, 0], [0, 0, -4, 0], [9, 9, 9, 9]]), torch.tensor([5, 5, 4])
+    assert later_returns(rewards, phases, 0.5).tolist() == [[1, 2, 0, 0], [-1, -2, 0, 0], [0, 0, 0, 0]]
+    assert not later_returns(rewards, phases, 0.0).any()
+
+
+@real
+def test_a_group_is_a_fair_sample_of_whole_draws():
+    import torch
+
+    from training.shakespeare.decisions import draw_group
+
+    torch.manual_seed(0)
+    probs = torch.tensor([0.7, 0.0, 0.29, 0.01])
+    draws = 8 * draw_group(probs.expand(4000, -1), 8)
+    assert draws.equal(draws.round())
+    assert (draws.sum(1).unique().tolist(), draws[:, 1].max()) == ([8], 0)
+    assert (draws.mean(0) / 8).tolist() == pytest.approx(probs.tolist(), abs=0.004)
+
+
+@real
+def test_the_5_gram_restores_what_a_trigram_cannot_and_writes_only_what_it_has_counted():
+    import torch
+
+    from training.shakespeare.ngrams import Ngrams
+
+    text = "one--a--one two--b--two " * 50
+    alphabet = Alphabet.of(text)
+    trigrams, fivegrams = (Ngrams(torch.tensor(alphabet.encode(text)), alphabet, order) for order in (3, 5))
+    noisy = torch.tensor([alphabet.encode("one--t--one two--t--two")])
+    weak, strong = (alphabet.decode(each.decisions(noisy, 0.1).flatten().tolist()) for each in (trigrams, fivegrams))
+    assert weak != strong == text[:23]
+    assert all(sample in text for sample in fivegrams.sample(4, 30, 0.7))
+
+
+@real
+def test_runs_of_words_are_counted_across_punctuation():
+    import torch
+
+    from training.shakespeare.evaluation import Evaluator
+    from training.shakespeare.rewards import Statistics
+
+    alphabet = Alphabet.of(PROSE)
+    statistics = Statistics(PROSE, alphabet, torch.device("cpu"))
+    found = Evaluator(PROSE, PROSE, alphabet, statistics, smoke("shakespeare")).word_metrics(
+        ["my LORD; I am\nhere to zzz."]
+    )
+    assert [found[name] for name in ("real_pairs", "real_triples", "copied_runs")] == [5 / 6, 4 / 5, 1 / 2]
+
+
+@real
+@pytest.mark.parametrize(("kind", "conditions"), [("transformer", [2, 3, 10]), ("ngrams", [3, 6, 10])])
+def test_writing_a_character_at_a_time_is_the_policy_that_is_trained(kind, conditions):
+    import torch
+
+    from training.shakespeare.model import new_policy
+    from training.shakespeare.rewards import Statistics
     from training.shakespeare.settings import Shape
 
     torch.manual_seed(0)
-    network, noisy, conditions = (
-        Network(Shape(width=32, window=16), 9),
-        torch.randint(9, (3, 40)),
-        torch.tensor([2, 3, 10]),
-    )
+    alphabet = Alphabet.of(PROSE)
+    statistics = Statistics(PROSE, alphabet, torch.device("cpu"))
+    network = new_policy(Shape(kind=kind, ngrams=512, width=32, window=16), alphabet, statistics)
+    noisy, conditions = torch.randint(alphabet.nothing, (3, 40)), torch.tensor(conditions)
     for weight in network.parameters():
         torch.nn.init.normal_(weight, std=0.3)
+
+    def logits(written):
+        return network(noisy, conditions, written, statistics.tracker.trace(written[..., 1]))
+
     written = network.write(noisy, conditions, torch.zeros(3))
-    assert network(noisy, conditions, written).argmax(-1).equal(written)
+    assert logits(written).argmax(-1).equal(written)
     other = written.clone()
-    other[2, 20, 1] = (other[2, 20, 1] + 1) % 9
-    changed = (network(noisy, conditions, other) != network(noisy, conditions, written))[2].flatten(1).any(1)
+    other[2, 20, 1] = (other[2, 20, 1] + 1) % alphabet.nothing
+    changed = (logits(other) != logits(written))[2].flatten(1).any(1)
     assert (changed[:21].any(), changed[21]) == (False, True)
 
 
@@ -164,11 +260,43 @@ def test_reward_alone_teaches_more_than_copying():
     swarm = swarm_of(
         "steps=150", "swarm={temperatures=[1.0], exploration=[0.1]}", "grpo={group_size=32, batch_size=32}"
     )
-    while swarm.steps < 150:
-        swarm.step()
+    restored = trained(swarm).restore("My lard, I am hTre. Thou ert", 0.1, all_edits=False)
     assert swarm.curriculum.phase > 0
-    restored = swarm.consensus().restore("My lard, I am hTre. Thou ert", 0.1, all_edits=False)
     assert restored == "My lord, I am here. Thou art"
+
+
+def writer_of(steps, *changes):
+    """One agent that only writes from pure noise."""
+    return swarm_of(
+        f"steps={steps}",
+        "swarm={temperatures=[1.0], exploration=[0.1], elite=0.0}",
+        "grpo={group_size=1024, batch_size=32, learning_rate=0.02}",
+        "curriculum={enabled=false, shares=[1e-9, 1e-9, 1e-9, 1e-9, 1e-9, 1.0]}",
+        *changes,
+    )
+
+
+def trained(swarm):
+    while swarm.steps < swarm.settings.steps:
+        swarm.step()
+    return swarm.consensus()
+
+
+@real
+@pytest.mark.parametrize("kind", ["ngrams", "transformer"])
+def test_reward_alone_teaches_words(kind):
+    from training.shakespeare.evaluation import long_words
+
+    written = long_words(trained(writer_of(60, f"model.kind={kind}")).sample(40, 16))
+    assert len(set(written) & set(long_words([PROSE]))) >= 3
+
+
+@real
+def test_a_policy_that_is_certain_of_one_character_recovers():
+    swarm = writer_of(40)
+    swarm.agents[0].network.propose.bias.data[0] = 20
+    assert set(swarm.consensus().sample(1, 30)[0]) == {"\n"}
+    assert "".join(trained(swarm).sample(10, 16)).count("\n") < 80
 
 
 @real
@@ -187,6 +315,8 @@ def test_a_killed_run_resumes_exactly_and_its_checkpoint_serves_the_commands(nar
     assert {name.split(" (")[0] for name in metrics} >= {
         "copying",
         "trigrams",
+        "5-grams",
+        "no credit over time",
         "supervised",
         "no curriculum",
         "no swarm",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import fmean
 
 import torch
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from training.shakespeare.decisions import copy_of
 from training.shakespeare.model import CharacterModel, new_policy
 from training.shakespeare.network import SparseMuon
 from training.shakespeare.ngrams import Ngrams
-from training.shakespeare.settings import ShakespeareSettings
+from training.shakespeare.settings import ShakespeareSettings, SwarmSettings
 from training.shakespeare.swarm import Swarm, learning_rate
 from training.shakespeare.text import Alphabet
 from training.state import set_up
@@ -65,14 +66,22 @@ def at_best_temperature(name: str, writer: Ngrams | CharacterModel, dataset: Dat
 def trained_controls(
     settings: ShakespeareSettings, dataset: Dataset, steps: int
 ) -> Iterator[tuple[str, dict[str, float]]]:
-    """Train and evaluate each control, with the same network, seed, and numbers of updates and windows."""
-    full, agents = replace(settings, steps=steps), len(settings.swarm.temperatures)
-    usual = {name: (sum(getattr(full.swarm, name)) / agents,) for name in ("temperatures", "exploration")}
-    alone = replace(full, steps=steps * agents, swarm=replace(full.swarm, elite=0.0, **usual))
+    """Train and evaluate each control, with the same network, seed, and numbers of updates and windows.
+
+    The full method has a swarm. The others have one agent, and each differs from `no swarm` in one thing.
+    """
+    # A run of one agent is set beside the default four.
+    team = settings.swarm
+    if len(team.temperatures) == 1:
+        team = SwarmSettings(buffer_size=team.buffer_size)
+    full, agents = replace(settings, steps=steps, swarm=team), len(team.temperatures)
+    usual = {name: (fmean(getattr(settings.swarm, name)),) for name in ("temperatures", "exploration")}
+    alone = replace(full, steps=steps * agents, swarm=replace(team, elite=0.0, **usual))
     controls = {
         "full method": (_reinforced, full),
-        "no curriculum": (_reinforced, replace(full, curriculum=replace(full.curriculum, enabled=False))),
         "no swarm": (_reinforced, alone),
+        "no curriculum": (_reinforced, replace(alone, curriculum=replace(alone.curriculum, enabled=False))),
+        "no credit over time": (_reinforced, replace(alone, grpo=replace(alone.grpo, discount=0.0))),
         "supervised": (_supervised, alone),
     }
     for name, (train, own) in controls.items():

@@ -11,7 +11,7 @@ from torch import Tensor
 from training.shakespeare.text import WORD, Alphabet
 
 _MULTIPLIER = 0x5851F42D4C957F2D
-_SENTENCE_ENDS = ".?!。？！"  # noqa: RUF001 (the full-width marks are meant)
+_SENTENCE_ENDS = ".?!。？！"
 _LONGEST_LINE, _LONGEST_SENTENCE = 80, 24
 _STREAM, _RUN_UP = 1024, 256
 

@@ -43,7 +43,9 @@ class Candidate(Protocol):
 class Evaluator:
     """Measures candidates on the held-out text."""
 
-    def __init__(self, training: str, held_out: str, alphabet: Alphabet, statistics: Statistics, settings: ShakespeareSettings) -> None:
+    def __init__(
+        self, training: str, held_out: str, alphabet: Alphabet, statistics: Statistics, settings: ShakespeareSettings
+    ) -> None:
         self._training = training
         self._statistics, self._samples = statistics, settings.sample_characters // LENGTH
         self._real = {length: set(word_ngrams(held_out, length)) for length in (2, 3)}
@@ -75,7 +77,10 @@ class Evaluator:
         words = long_words(texts)
         valid = [word for word in words if word in self._statistics.vocabulary]
         first = valid[:_WORDS_FOR_VARIETY]
-        metrics = {"valid_words": len(valid) / max(1, len(words)), "distinct_words": len(set(first)) / max(1, len(first))}
+        metrics = {
+            "valid_words": len(valid) / max(1, len(words)),
+            "distinct_words": len(set(first)) / max(1, len(first)),
+        }
         for name, length in _RUNS.items():
             runs = [run for text in texts for run in _runs(whole_words(text), length)]
             metrics[name] = share_in(runs, self._known_runs[length])

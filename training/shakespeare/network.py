@@ -39,8 +39,8 @@ _GROUPS, _GROUP = 3, 5
 _FEATURES = len(_PATTERNS) + _GROUPS * _GROUP
 _TRUST_SCALE = 10
 _NO_KEY = torch.iinfo(torch.long).max
-_TABLE_RATE = 50
-_DAMPING = 1e-9
+# Most rows are met seldom, so they take far larger steps than the dense weights do.
+_TABLE_RATE, _DAMPING = 50, 1e-9
 
 
 def _read_keys(noisy: Tensor, nothing: int) -> list[Tensor]:

@@ -15,14 +15,14 @@ _WINDOWS_AT_ONCE = 32
 class Ngrams:
     """An n-gram model as an automaton, whose state is the longest context that the text has. State 0 is the empty one.
 
-    It restores with Kneser-Ney's probabilities, knowing the rate and only substitutions. It writes from the bare counts,
-    which spell better.
+    It restores with Kneser-Ney's probabilities, knowing the rate and only substitutions. It writes from the bare
+    counts, which spell better.
     """
 
     def __init__(self, codes: Tensor, alphabet: Alphabet, order: int) -> None:
         self._alphabet, size = alphabet, alphabet.nothing
-        # As a circle, the text has a character after each of its contexts.
         codes = codes.cpu()
+        # Read as a circle, the text has a character after each of its contexts.
         keys = [torch.zeros_like(codes)]
         for back in range(order):
             keys.append(keys[-1] + codes.roll(back) * size**back)
@@ -46,7 +46,7 @@ class Ngrams:
     def sample(self, count: int, length: int, temperature: float = 1.0) -> list[str]:
         """Draw texts, each from a context that is as likely as it is in the training text."""
         longest = len(self._counts) - len(self._keys[-1])
-        states, columns = longest + draw(self._counts[longest:].sum(1).expand(count, -1).contiguous()), []
+        states, columns = longest + torch.multinomial(self._counts[longest:].sum(1), count, replacement=True), []
         for _ in range(length):
             columns.append(draw((self._counts[states].log() / temperature).softmax(-1)))
             states = self._next[states, columns[-1]].long()

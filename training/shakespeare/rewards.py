@@ -161,7 +161,9 @@ def reward_levels(statistics: Statistics, written: Tensor, wanted: Tensor, probs
     words = statistics.word_reward[node] * fresh
     phrases = statistics.phrase_reward[opened[..., None], statistics.children[node]] * fresh
     phrases = phrases * ~_repeats(opened * len(statistics.children) + node, own, nothing)
-    levels = torch.stack([ngrams, words, phrases, torch.zeros_like(probs).scatter_(-1, wanted[..., 1:], 1), probs * fresh])
+    levels = torch.stack(
+        [ngrams, words, phrases, torch.zeros_like(probs).scatter_(-1, wanted[..., 1:], 1), probs * fresh]
+    )
     levels[:3, ..., nothing] = (levels[:3, ..., :nothing] * drawn[..., :nothing]).sum(-1)
     return levels
 
