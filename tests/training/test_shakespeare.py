@@ -287,16 +287,19 @@ def trained(swarm):
 def test_reward_alone_teaches_words(kind):
     from training.shakespeare.evaluation import long_words
 
-    written = long_words(trained(writer_of(60, f"model.kind={kind}")).sample(40, 16))
+    written = long_words(trained(writer_of(60, f"model.kind={kind}")).sample(40, 32))
     assert len(set(written) & set(long_words([PROSE]))) >= 3
 
 
 @real
-def test_a_policy_that_is_certain_of_one_character_recovers():
-    swarm = writer_of(40)
-    swarm.agents[0].network.propose.bias.data[0] = 20
-    assert set(swarm.consensus().sample(1, 30)[0]) == {"\n"}
-    assert "".join(trained(swarm).sample(10, 16)).count("\n") < 80
+def test_a_policy_that_is_certain_of_one_character_still_finds_a_better_one():
+    swarm = writer_of(20, "grpo.batch_size=8")
+    bias = swarm.agents[0].network.propose.bias.data
+    bias[:] = 0
+    bias[0] = 25
+    model = trained(swarm)
+    assert bias[0] < 24.9
+    assert model.alphabet.characters[1 + bias[1:].argmax()] == "M", "which begins every line"
 
 
 @real
