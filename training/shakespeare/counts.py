@@ -8,7 +8,7 @@ class Counts:
     """How often each code followed each key, stored as sparse rows. `keys` has the distinct ones in order."""
 
     def __init__(self, keys: Tensor, codes: Tensor, size: int) -> None:
-        self.keys, rows = keys.unique(return_inverse=True)
+        self.keys, rows = torch.unique(keys, return_inverse=True)
         cells, counts = (rows * size + codes).unique(return_counts=True)
         self._codes, self._counts, self._size = cells % size, counts.float(), size
         self._starts = torch.searchsorted(cells, torch.arange(len(self.keys) + 1, device=keys.device) * size)
@@ -28,7 +28,8 @@ class Counts:
         """Return probabilities by absolute discounting: what is taken from each count goes to the `lower` model."""
         counts = self.after(keys)
         kept, total = (counts - discount).clamp(min=0), counts.sum(-1, keepdim=True).clamp(min=1)
-        return (kept + (total - kept.sum(-1, keepdim=True)) * lower) / total
+        probs: Tensor = (kept + (total - kept.sum(-1, keepdim=True)) * lower) / total
+        return probs
 
 
 def look_up(ordered: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:

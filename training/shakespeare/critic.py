@@ -48,7 +48,7 @@ class Critic:
         # For the form of a text all letters are alike, and take the code that no character has.
         self._marks = torch.arange(size, device=codes.device).masked_fill(is_letter, size - 1)
         self._form = [Counts(keys, self._marks[codes], size) for keys in _form(past)]
-        self._runs = _six_words(past)[self._ends_word(past, codes)].unique()
+        self._runs = torch.unique(_six_words(past)[self._ends_word(past, codes)])
 
     def levels(self, past: Context, written: Tensor) -> Tensor:
         """Return each level's reward, from 0 to 1, for each next character, as [level, window, position, code]."""

@@ -116,7 +116,8 @@ class Network(nn.Module):
 
     def choose_ngrams(self, codes: Tensor, past: Context) -> None:
         """Make the commonest n-grams of a text the vocabulary. Their embeddings stay 0: only reward fills them."""
-        kinds = [each.unique(return_counts=True) for each in _read_keys(codes, self.nothing) + _written_keys(past)[4:]]
+        features = _read_keys(codes, self.nothing) + _written_keys(past)[4:]
+        kinds = [torch.unique(each, return_counts=True) for each in features]
         keys, counts = (torch.cat(each) for each in zip(*kinds, strict=True))
         kept = keys[counts.topk(min(len(keys), len(self.keys))).indices]
         self.keys[: len(kept)] = kept.sort().values
@@ -168,7 +169,7 @@ class Network(nn.Module):
         rows, table = torch.where(known, found, unknown), self.table.data
         if torch.is_grad_enabled():
             # The gradient then has one row for each n-gram of the batch, and none for the rest of the table.
-            used, rows = rows.unique(return_inverse=True)
+            used, rows = torch.unique(rows, return_inverse=True)
             table = functional.embedding(used, self.table, sparse=True)
         return functional.embedding_bag(rows.view(-1, group), table, mode="sum").view(*keys.shape[:-1], -1)
 

@@ -26,10 +26,11 @@ class Ngrams:
         keys = [torch.zeros_like(codes)]
         for back in range(order):
             keys.append(keys[-1] + codes.roll(back) * size**back)
-        probs, counted, self._keys = [torch.full((1, size), 1 / size)], [], []
+        probs, counted = [torch.full((1, size), 1 / size)], []
+        self._keys: list[Tensor] = []
         for length in range(order):
             # Below the highest order, an n-gram counts once for each character that it follows.
-            grams = keys[order] if length == order - 1 else keys[length + 2].unique() % size ** (length + 1)
+            grams = keys[order] if length == order - 1 else torch.unique(keys[length + 2]) % size ** (length + 1)
             counts = Counts(grams // size, grams % size, size)
             shorter = look_up(self._keys[-1], counts.keys % size ** (length - 1))[0] if length else counts.keys
             probs.append(counts.discounted(counts.keys, probs[-1][shorter], _DISCOUNT))
@@ -40,7 +41,7 @@ class Ngrams:
 
     def decisions(self, noisy: Tensor, rate: float, all_edits: bool = False) -> Tensor:
         """Return the likeliest character at each position."""
-        parts = [self._likeliest(part, rate) for part in noisy.split(_WINDOWS_AT_ONCE)]
+        parts = [self._likeliest(part, rate) for part in torch.split(noisy, _WINDOWS_AT_ONCE)]
         return copy_of(torch.cat(parts), self._alphabet.nothing)
 
     def sample(self, count: int, length: int, temperature: float = 1.0) -> list[str]:
