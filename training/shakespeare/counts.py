@@ -20,9 +20,9 @@ class Counts:
         lengths = (self._starts[found + 1] - starts) * known
         rows = torch.repeat_interleave(lengths)
         cells = torch.arange(len(rows), device=keys.device) + (starts - lengths.cumsum(0) + lengths)[rows]
-        counts = self._counts.new_zeros(len(found), self._size)
+        counts: Tensor = self._counts.new_zeros(len(found), self._size)
         counts[rows, self._codes[cells]] = self._counts[cells]
-        return counts.view(*keys.shape, -1)
+        return counts.view(*keys.shape, self._size)
 
     def discounted(self, keys: Tensor, lower: Tensor, discount: float) -> Tensor:
         """Return probabilities by absolute discounting: what is taken from each count goes to the `lower` model."""
