@@ -1,8 +1,9 @@
-"""The character model's settings. Their defaults are the `cpu` preset."""
+"""The character model's settings. A default is what a checkpoint that lacks the setting is read with."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from training.settings import Count, Natural, NonNegative, Positive, RunSettings, Section, Share, about
 
@@ -14,12 +15,14 @@ _SHARES = (0.03, 0.75, 0.04, 0.02, 0.02, 0.14)
 
 
 class Shape(Section, frozen=True, kw_only=True):
-    """The size of the transformer."""
+    """The kind and size of the network."""
 
+    kind: Annotated[Literal["ngrams", "transformer"], about("The policy's network.")] = "transformer"
+    ngrams: Annotated[Count, about("N-grams that have an embedding, in the `ngrams` network.")] = 2**17
     layers: Count = 2
     width: Count = 128
     hidden: Annotated[Count, about("The width of a block's feed-forward part.")] = 256
-    heads: Annotated[Count, about("Attention heads, of 16 dimensions each.")] = 2
+    heads: Annotated[Count, about("The transformer's attention heads, of 16 dimensions each.")] = 2
     window: Annotated[int, Meta(ge=16, le=4096), about("Characters in a training window, and attention's reach.")] = 48
 
 
@@ -32,6 +35,7 @@ class Grpo(Section, frozen=True, kw_only=True):
     passes: Annotated[Count, about("Updates on each batch.")] = 1
     scaling: Annotated[Literal["mean", "deviation"], about("What reconstruction's advantage is divided by.")] = "mean"
     repair_bonus: Annotated[NonNegative, about("How much more mending a character counts than keeping one.")] = 0.4
+    discount: Annotated[Share, about("How much of a later reward a character answers for, by step. 0 is none.")] = 0.8
     clip_range: Positive = 0.2
     learning_rate: Positive = 0.01
     weight_decay: NonNegative = 0.02
@@ -72,27 +76,38 @@ class ShakespeareSettings(RunSettings, frozen=True, kw_only=True):
     steps: Annotated[Count, about("In a step, each agent rolls out and learns once.")] = 540
     save_interval: Count = 25
     sample_characters: Annotated[int, Meta(ge=256, le=10**8), about("Written from noise, to measure it.")] = 51_200
+    restored_characters: Annotated[int, Meta(ge=256, le=10**8), about("Held-out ones, to measure it.")] = 128_000
     model: Shape = Shape()
     grpo: Grpo = Grpo()
     curriculum: CurriculumSettings = CurriculumSettings()
     swarm: SwarmSettings = SwarmSettings()
 
 
+_CPU = ShakespeareSettings(
+    steps=600,
+    save_interval=40,
+    model=Shape(kind="ngrams", layers=5, width=80, hidden=80, window=128),
+    grpo=Grpo(group_size=1024, batch_size=24, batches=8, repair_bonus=0.0, learning_rate=0.007),
+    curriculum=CurriculumSettings(evidence=5, shares=(0.02, 0.66, 0.02, 0.01, 0.01, 0.28)),
+    # At an equal number of updates, one agent learns more than four do.
+    swarm=SwarmSettings(temperatures=(1.0,), exploration=(0.11,), elite=0.0, buffer_size=64),
+)
 PRESETS = {
     "smoke": ShakespeareSettings(
         threads=1,
         steps=12,
         save_interval=4,
         sample_characters=1024,
-        model=Shape(layers=1, width=32, hidden=32, heads=1, window=16),
+        restored_characters=2048,
+        model=Shape(kind="ngrams", ngrams=2048, layers=1, width=32, hidden=32, heads=1, window=16),
         grpo=Grpo(group_size=8, batch_size=10, batches=1),
     ),
-    "cpu": ShakespeareSettings(),
-    "gpu": ShakespeareSettings(
+    "cpu": _CPU,
+    "gpu": replace(
+        _CPU,
         steps=3000,
         save_interval=100,
-        model=Shape(layers=6, width=384, hidden=1024, heads=12, window=128),
-        grpo=Grpo(batch_size=128, learning_rate=2e-3),
-        swarm=SwarmSettings(buffer_size=1024, replayed=8),
+        model=Shape(kind="ngrams", ngrams=2**18, layers=12, width=256, hidden=256, window=256),
+        grpo=replace(_CPU.grpo, batch_size=128, learning_rate=3e-3),
     ),
 }
