@@ -61,7 +61,8 @@ class Benchmark:
             self.results.recall = dict(search.recalls(store))
             self.save()
         [like], (_, _, half, *_) = search.sampled_ids(store, 1), search.filters_for(store)
-        searches = ("--like ID", f"--like ID {half}", "--arc rise-fall", "--transition 0.2,-0.3")
+        scans = ("--arc rise-fall", "--transition 0.2,-0.3", "--text 'storm lantern' --lexical")
+        searches = ("--like ID", f"--like ID {half}", *scans)
         for line in ("status", "report", *(f"sql {name}" for name in EXAMPLES), *(f"search {s}" for s in searches)):
             self._command(line, ID=like)
         line, exported = "export sft --format parquet -o DIR", self.folder / "export"

@@ -1,17 +1,7 @@
 -- worlds_about(words): the worlds whose title or encounters have any of the words, scored by BM25, with those found.
--- An English word matches the start of a word, less its plural or tense. Other scripts match anywhere, as some
--- have no spaces.
 CREATE OR REPLACE MACRO worlds_about(words) AS TABLE
-WITH asked AS (
-    SELECT DISTINCT unnest(regexp_extract_all(lower(words), '[\pL\pM\pN]+')) AS word
-), terms AS (
-    SELECT min(word) AS word, CASE
-        WHEN regexp_full_match(word, '[a-z0-9]{1,3}') THEN '\b' || word || 's?\b'
-        WHEN regexp_matches(word, '^[a-z0-9]') THEN '\b' || regexp_replace(word, '^(.{4,}?)(ing|ed|ies|es|s|e|y)$', '\1')
-        ELSE word
-    END AS pattern
-    FROM asked
-    GROUP BY pattern
+WITH terms AS (
+    SELECT min(term.word) AS word, term.pattern AS pattern FROM (SELECT unnest(_search_terms(words)) AS term) GROUP BY ALL
 ), passages AS NOT MATERIALIZED ( -- Read twice, since a large corpus's text does not fit in memory.
     SELECT batch, world_id, lower(concat_ws(' ', title, text)) AS passage FROM encounters
     UNION ALL
@@ -21,10 +11,12 @@ WITH asked AS (
     FROM passages
     GROUP BY batch, world_id
 ), matches AS (
-    -- One pattern for all the words is compiled once, and passes over the text once.
     SELECT batch, world_id, found, count(*) AS hits
     FROM (
-        SELECT batch, world_id, unnest(regexp_extract_all(passage, (SELECT string_agg(pattern, '|' ORDER BY pattern DESC) FROM terms))) AS found
+        -- This pattern is a constant. From a subquery of `terms`, it would be compiled again for every passage.
+        SELECT batch, world_id, unnest(regexp_extract_all(
+            passage, list_aggregate(list_reverse_sort([term.pattern FOR term IN _search_terms(words)]), 'string_agg', '|')
+        )) AS found
         FROM passages
     )
     GROUP BY batch, world_id, found

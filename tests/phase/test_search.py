@@ -140,6 +140,17 @@ def test_without_the_extra_text_is_ranked_by_words_and_says_so(copied, monkeypat
     assert lines == [f"Text ranking is lexical. To rank by meaning: {embeddings.INSTALL_HINT}"]
 
 
+def test_a_longer_word_is_found_before_its_start_and_a_repeated_one_counts_once(copied):
+    store = TableStore.open(copied.home)
+    encounters = store.read(ENCOUNTERS, "0001")
+    encounters[0, "text"] = "Quokkaland has quokkas."
+    store.write(ENCOUNTERS, "0001", encounters)
+    query = "SELECT world_id, list_sort(found), score FROM worlds_about('{}')"
+    [(name, found, score)] = copied.rows(query.format("quokka quokkaland"))
+    assert (name, found) == (encounters["world_id"][0], ["quokka", "quokkaland"])
+    assert copied.rows(query.format("Quokkaland, quokkas, QUOKKA!")) == [(name, found, pytest.approx(score))]
+
+
 def test_text_is_never_a_pattern_or_sql(built):
     assert na.search(text="'); (?:[zzzq\\ \udcff", lexical=True, home=built.home) == []
 
