@@ -7,10 +7,10 @@ import polars as pl
 
 from narrative_assets.conversion import convert, losses
 from narrative_assets.export.selection import of_worlds
-from narrative_assets.generation.configs import stored_configs
+from narrative_assets.generation.configs import configs_in
 from narrative_assets.reading import read
 from narrative_assets.store.lookup import documents_of
-from narrative_assets.store.schema.generation import GENERATIONS
+from narrative_assets.store.schema.generation import CONFIGS, GENERATIONS
 from narrative_assets.store.table_store import TableStore
 from narrative_assets.storyworld import decoding
 from narrative_assets.storyworld.diagnostics import StoryworldError
@@ -54,7 +54,8 @@ def editor_files(
 
 def with_configs(store: TableStore, batch: str, rows: pl.DataFrame) -> pl.DataFrame:
     """Add each row's `config` as JSON, from which `narrative merge` reads it back."""
-    configs = {config.config_id: config for config in stored_configs(store, batch)}
+    wanted = store.read(CONFIGS, batch, where=of_worlds(rows.drop_nulls("config_id"), "config_id"))
+    configs = {config.config_id: config for config in configs_in(wanted)}
     texts = [None if number is None else msgspec.json.encode(configs[number]).decode() for number in rows["config_id"]]
     return rows.with_columns(config=pl.Series(texts, dtype=pl.String))
 
