@@ -54,7 +54,7 @@ class IncrementalTables:
             source = self._source_checksum(store, batch)
             wanted, done = keys(), self._done(store, batch, recipe)
             if done is not None and done == set(wanted):
-                if source and self.unchanged_keys(store, batch) is None:
+                if source and self._unchanged_keys(store, batch) is None:
                     self._write_record(store, batch, recipe, wanted, source)
                 return 0
             kept = {table: store.read(table, batch) if done else table.frame() for table in self.tables}
@@ -66,11 +66,9 @@ class IncrementalTables:
             self._write_record(store, batch, recipe, wanted, source)
             return len(missing)
 
-    def unchanged_keys(self, store: TableStore, batch: str) -> list[str] | None:
-        """Give the recorded keys, if the file of `source` is still the one that they were read from."""
-        record = self._record(store, batch)
-        is_unchanged = record and record.source and record.source == self._source_checksum(store, batch)
-        return record.keys if record and is_unchanged else None
+    def wanted_keys(self, store: TableStore, batch: str, read: Callable[[TableStore, str], list[str]]) -> list[str]:
+        """Give what `read` would, but from the record while the file of `source` is the one that it was made from."""
+        return self._unchanged_keys(store, batch) or read(store, batch)
 
     def recipe(self, store: TableStore, batch: str) -> str | None:
         """Give the recipe that the batch's rows were made with, if it has any."""
@@ -91,6 +89,11 @@ class IncrementalTables:
         stale = {worlds[key] for key in done - wanted}
         left = {table: frame.filter(~pl.col("world_id").is_in(stale)) for table, frame in rows.items()}
         return left, {key for key in done if worlds[key] not in stale}
+
+    def _unchanged_keys(self, store: TableStore, batch: str) -> list[str] | None:
+        record = self._record(store, batch)
+        is_unchanged = record and record.source and record.source == self._source_checksum(store, batch)
+        return record.keys if record and is_unchanged else None
 
     def _record_path(self, store: TableStore, batch: str) -> Path:
         return store.root / "state" / self.name / f"{batch}.json"

@@ -47,6 +47,6 @@ STAGE = Stage(
     deps=("transition_db",),
     tables=_OUTPUTS.tables,
     is_current=lambda store, batch: _OUTPUTS.is_current(
-        store, batch, str(ENCODING_VERSION), _OUTPUTS.unchanged_keys(store, batch) or _keys(store, batch)
+        store, batch, str(ENCODING_VERSION), _OUTPUTS.wanted_keys(store, batch, _keys)
     ),
 )

@@ -94,7 +94,7 @@ def has_old_verdicts(store: TableStore, batch: str) -> bool:
 
 def is_judged(store: TableStore, batch: str) -> bool:
     """Say whether each of a batch's replies has a verdict, by whatever judge."""
-    keys = VERDICTS.unchanged_keys(store, batch) or _keys(store, batch)
+    keys = VERDICTS.wanted_keys(store, batch, _keys)
     return VERDICTS.covers(store, batch, keys) or not (keys or store.path(WORLDS, batch).exists())
 
 
@@ -245,6 +245,6 @@ STAGE = Stage(
     deps=("generated_storyworlds",),
     tables=TABLES,
     is_current=lambda store, batch: VERDICTS.is_current(
-        store, batch, _recipe(store), VERDICTS.unchanged_keys(store, batch) or _keys(store, batch)
+        store, batch, _recipe(store), VERDICTS.wanted_keys(store, batch, _keys)
     ),
 )
