@@ -1,11 +1,13 @@
 """The CPU time and the storage of a default world, by stage and by table, in one process and without Dagster.
 
-The baseline is `json.loads` of the same worlds' indented editor files, in the same run. Some worlds are built in
-another store first, so that neither imports nor the loading of kernels count.
+The baseline is `json.loads` of the same worlds' indented editor files, in the same run but in a new process: on the
+heap that a build leaves behind, it can take twice as long. Some worlds are built in another store first, so that
+neither imports nor the loading of kernels count.
 """
 
 import argparse
 import json
+import multiprocessing
 import sys
 import tempfile
 import time
@@ -23,7 +25,7 @@ from narrative_assets.progress import ProgressDisplay
 from narrative_assets.store.table_store import TableStore
 
 MOST_RATIO, MOST_BYTES, LEAST_EXACT = 15, 15_000, 0.8
-_PARSED = 200
+_PARSED, _ROUNDS = 200, 3
 # Enough for some to have too many states, so that the kernels of the guided search are loaded too.
 _WARM_UP = 60
 
@@ -52,18 +54,18 @@ def built(home: Path, worlds: int) -> tuple[TableStore, dict[str, float]]:
     return store, clock.seconds | {"checks": time.process_time() - began - sum(clock.seconds.values())}
 
 
-def parsing_seconds(store: TableStore) -> float:
-    """Give the mean time of `json.loads`. The collector is paused, as it is while worlds are built."""
-    with store.connect() as connection:
+def parsing_seconds(home: Path) -> float:
+    """Give the mean time of `json.loads` in the best round. The collector is paused, as while worlds are built."""
+    with TableStore.open(home).connect() as connection:
         sample = connection.execute(f"SELECT document FROM documents ORDER BY world_id LIMIT {_PARSED}").fetchall()
-    seconds = 0.0
-    for (document,) in sample:
-        indented = msgspec.json.format(document, indent=2)
+    files, rounds = [msgspec.json.format(document, indent=2) for (document,) in sample], []
+    for _ in range(_ROUNDS):
         with collector_paused():
             began = time.process_time()
-            json.loads(indented)
-            seconds += time.process_time() - began
-    return seconds / len(sample)
+            for file in files:
+                json.loads(file)
+            rounds.append(time.process_time() - began)
+    return min(rounds) / len(files)
 
 
 def main() -> int:
@@ -73,7 +75,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         built(Path(folder, "warm"), _WARM_UP)
         store, seconds = built(Path(folder, "store"), worlds)
-        baseline, sizes = parsing_seconds(store), Counter[str]()
+        with multiprocessing.get_context("spawn").Pool(1) as fresh:
+            baseline, sizes = fresh.apply(parsing_seconds, [store.root]), Counter[str]()
         for path in filter(Path.is_file, store.root.rglob("*")):
             sizes[path.parent.name if path.is_relative_to(store.root / "tables") else "not in tables"] += (
                 path.stat().st_size
