@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,6 +52,13 @@ def import_files(
 
 def _import_plain(store: TableStore, files: Sequence[Path], intake: Intake, progress: Progress) -> None:
     known, flips = _stored_files(store), defaultdict[str, dict[str, bool]](dict)
+    # The table has a row for every world of the corpus, so it is read once, and written once for each batch.
+    splits, inherited = cache(lambda: dict(assigned(store).rows())), list[dict[str, str | None]]()
+
+    def assign_inherited() -> None:
+        if inherited:
+            assign(store, ASSIGNED_SPLITS.frame(inherited))
+            inherited.clear()
 
     def new_rows() -> Iterator[dict[str, Any]]:
         for done, file in enumerate(files, 1):
@@ -63,11 +71,11 @@ def _import_plain(store: TableStore, files: Sequence[Path], intake: Intake, prog
                     if stored.replaced == (name in now):
                         flips[stored.batch][name] = not stored.replaced
                 if any(name not in now and not stored.replaced for name, stored in earlier.items()):
-                    _keep_splits(store, rows, earlier)
+                    inherited.extend(_inherited_splits(store, splits(), rows, earlier))
             yield from (row for row in rows if row["generation_id"] not in earlier)
             progress(done, len(files))
 
-    _append(store, new_rows(), intake)
+    _append(store, new_rows(), intake, assign_inherited)
     for batch, states in flips.items():
         flipped = pl.col("generation_id").replace_strict(states, default=pl.col("replaced"), return_dtype=pl.Boolean)
         store.write(GENERATIONS, batch, store.read(GENERATIONS, batch).with_columns(replaced=flipped))
@@ -89,7 +97,9 @@ def _file_of(source: str) -> str:
     return re.sub(r"#\d+$", "", source)
 
 
-def _append(store: TableStore, rows: Iterator[dict[str, Any]], intake: Intake) -> None:
+def _append(
+    store: TableStore, rows: Iterator[dict[str, Any]], intake: Intake, before_write: Callable[[], None]
+) -> None:
     """Fill the last imported batch, and then new ones."""
     batch = max(batches.outside_batches(store, IMPORTED), default=IMPORTED)
     while first := next(rows, None):
@@ -99,6 +109,7 @@ def _append(store: TableStore, rows: Iterator[dict[str, Any]], intake: Intake) -
             batch, present = batches.next_batch(store, IMPORTED), present.clear()
             room, size = batches.most_worlds(store), 0
         added = GENERATIONS.frame(_while_room(chain([first], rows), room, batches.MOST_BYTES - size))
+        before_write()
         store.write(GENERATIONS, batch, pl.concat([present, added.with_columns(batch=pl.lit(batch))]))
         intake.batches.add(batch)
         intake.added += added.height
@@ -112,7 +123,9 @@ def _while_room(rows: Iterable[dict[str, Any]], count: int, size: int) -> Iterat
             return
 
 
-def _keep_splits(store: TableStore, rows: Sequence[dict[str, Any]], earlier: Mapping[str, _Stored]) -> None:
+def _inherited_splits(
+    store: TableStore, splits: Mapping[str, str], rows: Sequence[dict[str, Any]], earlier: Mapping[str, _Stored]
+) -> list[dict[str, str | None]]:
     """Give an edited file's new worlds the splits of those that it no longer has, on which a model may have trained.
 
     A world takes that of the one in its place, or if places have shifted, the one that is nearest to train.
@@ -124,16 +137,15 @@ def _keep_splits(store: TableStore, rows: Sequence[dict[str, Any]], earlier: Map
         for source, reply in store.read(GENERATIONS, batch, "source", "reply", where=_among(names)).rows()
     ]
     new = [(row["source"], _world_id(row.get("reply"))) for row in rows if row["generation_id"] not in earlier]
-    splits, still_there = dict(assigned(store).rows()), {name for _, name in new}
+    still_there = {name for _, name in new}
     gone = [(source, splits[name]) for source, name in old if name in splits and name not in still_there]
     has_shifted = len(rows) != sum(not stored.replaced for stored in earlier.values())
-    inherited = (
+    return [
         {"world_id": name, "drawn_split": split}
         for source, name in new
         if name not in splits
         for split in {split for place, split in gone if has_shifted or place == source} or {split for _, split in gone}
-    )
-    assign(store, ASSIGNED_SPLITS.frame(inherited))
+    ]
 
 
 def _among(names: Collection[str]) -> pl.Expr:

@@ -10,6 +10,7 @@ import pytest
 import narrative_assets as na
 from narrative_assets.generation.configs import stored_configs
 from narrative_assets.phase.snapshot import read_manifest
+from narrative_assets.pipeline import imports
 from narrative_assets.pipeline.stages import validate
 from narrative_assets.pipeline.stages.configs import fill_configs
 from narrative_assets.store.schema import HIDING_REMOVED
@@ -90,6 +91,20 @@ def test_an_edited_file_replaces_its_world_and_keeps_its_split(home, tmp_path, j
     file.write_bytes(b"\x89PNG\0\0")
     store.add([file, tmp_path / "twin.json"])
     assert column(store, found) == ["First validation", "Second validation"]
+
+
+def test_many_edited_files_keep_their_splits_with_one_write_for_each_batch(home, tmp_path, monkeypatch):
+    store, files = new_store(home, batch_size=3), [tmp_path / f"{n}.json" for n in range(4)]
+    for file in files:
+        file.write_text(retitled(f"Story {file.stem}"))
+    store.add(files)
+    put_all_in(store, "test")
+    for file in files:
+        file.write_text(retitled(f"Edited {file.stem}"))
+    written, assign = [], imports.assign
+    monkeypatch.setattr(imports, "assign", lambda store, rows: written.append(rows.height) or assign(store, rows))
+    assert (store.add(files).replaced, written) == (4, [2, 2])
+    assert column(store, "SELECT split FROM worlds JOIN splits USING (batch, world_id)") == ["test"] * 4
 
 
 def test_a_typo_or_an_edited_line_moves_no_world_out_of_its_split(home, tmp_path):
