@@ -13,7 +13,15 @@ from dagster_defs.config_schema import fields_of
 from dagster_defs.metadata import row_metadata, schema_metadata
 from dagster_defs.namespace import Namespace
 from dagster_defs.on_request import require_asked_writer
-from dagster_defs.partitions import BUILD_BATCH, NO_IMPORTS, REFRESH_CORPUS, batches_of, require_upstream, upstream
+from dagster_defs.partitions import (
+    BUILD_BATCH,
+    NO_IMPORTS,
+    REFRESH_CORPUS,
+    batches_of,
+    narrow_to_unfinished,
+    require_upstream,
+    upstream,
+)
 from dagster_defs.resources import IO_MANAGER, explained, open_store, resource_keys, running
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.graph import STAGES, stages
@@ -109,7 +117,9 @@ def _materialize(names: Namespace, stage: Stage, context: dg.AssetExecutionConte
                 shown[title] = dg.MetadataValue.md(str(value)) if isinstance(value, Markdown) else value
     if not parts:
         context.log.info(NO_IMPORTS)
-    # An import may have added batches.
+    if options.get("paths"):
+        narrow_to_unfinished(store, context)
+    # An import may have changed the run's batches.
     return {**totals, **shown, **row_metadata(store, stage, _parts(store, stage, context, {}))}
 
 

@@ -6,7 +6,7 @@ from dagster_defs.namespace import Namespace
 from narrative_assets.errors import NarrativeError
 from narrative_assets.pipeline.graph import STAGES
 from narrative_assets.pipeline.stage import Stage
-from narrative_assets.pipeline.status import corpus_behind
+from narrative_assets.pipeline.status import corpus_behind, unfinished
 from narrative_assets.settings import IMPORTED
 from narrative_assets.store.batches import is_numbered, outside_batches
 from narrative_assets.store.schema.generation import CONFIGS
@@ -23,12 +23,24 @@ def has_partitions(context: dg.AssetExecutionContext | dg.AssetCheckExecutionCon
 
 
 def batches_of(store: TableStore, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> list[str]:
-    """List a run's batches. `imported` stands for all that came from outside, unless the run names one."""
+    """List a run's batches. `imported` stands for all that came from outside, unless the run's tag names some."""
     if not has_partitions(context):
         raise NarrativeError("This asset is built batch by batch. Choose a partition, such as 0000, and launch again.")
     keys = [context.partition_key] if context.has_partition_key else context.partition_keys
-    outside = [context.run.tags[BATCH_TAG]] if BATCH_TAG in context.run.tags else outside_batches(store)
-    return [batch for key in keys for batch in (outside if key == IMPORTED else [key])]
+    return [batch for key in keys for batch in (_outside(store, context) if key == IMPORTED else [key])]
+
+
+def narrow_to_unfinished(store: TableStore, context: dg.AssetExecutionContext) -> None:
+    """After an import, keep the run's later steps and checks from reading the outside batches that are finished."""
+    outside = outside_batches(store)
+    # A run without any batch would say that nothing has been imported.
+    context.instance.add_run_tags(context.run.run_id, {BATCH_TAG: " ".join(unfinished(store, outside) or outside[-1:])})
+
+
+def _outside(store: TableStore, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> list[str]:
+    # `context.run` lacks a tag that an earlier step has added.
+    tags = (context.instance.get_run_by_id(context.run.run_id) or context.run).tags
+    return tags.get(BATCH_TAG, "").split() or outside_batches(store)
 
 
 def require_upstream(names: Namespace, context: dg.AssetExecutionContext, store: TableStore, stage: Stage) -> None:

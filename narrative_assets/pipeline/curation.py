@@ -15,7 +15,7 @@ from narrative_assets.pipeline.exported_worlds import ExportIndex
 from narrative_assets.pipeline.freshness import require_judged, require_splits
 from narrative_assets.pipeline.imports import import_files
 from narrative_assets.pipeline.merging import Bridge, Intake, bridges, splits_in_force, store_chunks, take_in
-from narrative_assets.pipeline.status import batch_status
+from narrative_assets.pipeline.status import unfinished
 from narrative_assets.progress import ProgressDisplay
 from narrative_assets.sources import named_as_exported
 from narrative_assets.store.batches import most_worlds, outside_batches
@@ -136,7 +136,7 @@ def _record(store: TableStore, removals: pl.DataFrame) -> None:
 
 def _refresh(store: TableStore, runner: Runner, worlds: pl.DataFrame) -> None:
     if worlds.height:
-        among = pl.col("world_id").is_in(worlds["world_id"].to_list())
+        among = pl.col("world_id").is_in(worlds["world_id"].implode())
         catch_up(
             runner, [each for each in store.parts(WORLDS) if store.read(WORLDS, each, "batch", where=among).height]
         )
@@ -145,8 +145,7 @@ def _refresh(store: TableStore, runner: Runner, worlds: pl.DataFrame) -> None:
 
 def _bring_in(store: TableStore, runner: Runner, display: ProgressDisplay, take: Callable[[Progress], Intake]) -> Added:
     # Worlds are known by their ids, so what a stopped import or merge has stored is judged first.
-    states = (batch_status(store, batch, verify=False) for batch in outside_batches(store))
-    catch_up(runner, [each.batch for each in states if each.state in ("behind", "damaged")])
+    catch_up(runner, unfinished(store, outside_batches(store)))
     before, splits = judged_ids(store), splits_in_force(store)
     with display.step("reading") as progress:
         intake = take(progress)

@@ -6,7 +6,7 @@ from pathlib import Path
 from narrative_assets.errors import NarrativeError
 from narrative_assets.generation.configs import has_grown
 from narrative_assets.pipeline.build import Runner, catch_up
-from narrative_assets.pipeline.status import FileFault, batch_statuses, file_faults
+from narrative_assets.pipeline.status import FileFault, file_faults, started_batches, unfinished
 from narrative_assets.store import records
 from narrative_assets.store.batches import is_numbered
 from narrative_assets.store.catalog import damaged_catalog_files
@@ -41,7 +41,7 @@ def repair(store: TableStore, runner: Runner, accept_loss: bool = False) -> int:
         for part in store.parts(table):
             records.renew(store.root, table, part)
 
-    batches, errors = [each.batch for each in batch_statuses(store) if each.state in ("behind", "damaged")], []
+    batches, errors = unfinished(store, started_batches(store)), []
     for batch in batches:
         try:
             catch_up(runner, [batch])

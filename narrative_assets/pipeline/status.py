@@ -65,7 +65,7 @@ class FileFault(NamedTuple):
 
 def store_status(store: TableStore) -> Status:
     """Check every file of the store."""
-    batches, batched = batch_statuses(store), _batch_tables()
+    batches, batched = [batch_status(store, batch) for batch in started_batches(store)], _batch_tables()
     problems = [Problem(str(path), "damaged", REPAIR, True) for path in damaged_catalog_files(store.root)]
     problems += [found.problem for found in file_faults(store, [each for each in TABLES if each not in batched])]
     problems = [*(problem for batch in batches for problem in batch.problems), *problems]
@@ -74,9 +74,14 @@ def store_status(store: TableStore) -> Status:
     return Status(batches, corpus_behind(store), problems, removed, ignored)
 
 
-def batch_statuses(store: TableStore) -> list[BatchStatus]:
-    """Give the state of each batch that was started."""
-    return [batch_status(store, batch) for batch in sorted({part for t in _batch_tables() for part in store.parts(t)})]
+def started_batches(store: TableStore) -> list[str]:
+    """List the batches that have a file in any table."""
+    return sorted({part for table in _batch_tables() for part in store.parts(table)})
+
+
+def unfinished(store: TableStore, batches: Iterable[str]) -> list[str]:
+    """Keep the batches that are behind or damaged, without hashing a file whose size and time are unchanged."""
+    return [batch for batch in batches if batch_status(store, batch, verify=False).state in ("behind", "damaged")]
 
 
 def batch_status(store: TableStore, batch: str, verify: bool = True) -> BatchStatus:

@@ -35,15 +35,21 @@ def test_the_ink_export_has_what_convert_writes(store, command, tmp_path):
 
 def test_the_imported_partition_stands_for_all_its_batches(home):
     store, files = new_store(home, batch_size=1), [CISTERN, DATA / "samples" / "gate-never-opens.json"]
-    config = {"ops": {"generated_storyworlds": {"config": {"paths": list(map(str, files))}}}}
     job = build_definitions(home).resolve_job_def("build_batch")
-    [made] = job.execute_in_process(config, partition_key="imported").asset_materializations_for_node(
-        "validated_corpus"
-    )
-    assert made.metadata["dagster/row_count"].value == 2
+
+    def rows_and_checked_batches(*paths):
+        config = {"ops": {"generated_storyworlds": {"config": {"paths": list(map(str, paths))}}}}
+        result = job.execute_in_process(config, partition_key="imported")
+        [made] = result.asset_materializations_for_node("validated_corpus")
+        later = (each for each in result.get_asset_check_evaluations() if each.asset_key.path != ["configs"])
+        return made.metadata["dagster/row_count"].value, {each.metadata["batches checked"].value for each in later}
+
+    assert rows_and_checked_batches(*files) == (2, {2})
+    # An import passes over the batches that are finished.
+    assert rows_and_checked_batches(DATA / "samples" / "junk-never-ends.json") == (3, {1})
+    assert rows_and_checked_batches() == (3, {3})
     assert [(each.batch, each.state) for each in store.status().batches] == [
-        ("imported", "complete"),
-        ("imported-0001", "complete"),
+        (batch, "complete") for batch in ("imported", "imported-0001", "imported-0002")
     ]
 
 
