@@ -49,7 +49,6 @@ def selected_worlds(
         except duckdb.Error as error:
             raise NarrativeError(f"Cannot select the worlds: {sql_error(error)}") from error
         done, total = 0, connection.execute("SELECT count(*) FROM chosen").fetchall()[0][0]
-        # Close to the order of the files, so that each slice is read from few row groups.
         connection.execute("FROM chosen ORDER BY batch, config_id, world_id")
         while rows := connection.fetchmany(_WORLDS_AT_ONCE):
             for batch, worlds in groupby(rows, key=lambda row: row[0]):

@@ -77,13 +77,12 @@ def store_chunks(other: TableStore, size: int, progress: Progress) -> Iterator[I
 def take_in(store: TableStore, chunks: Iterable[Incoming], intake: Intake) -> None:
     """Store the attempts that give a world which the store lacks, and record the splits of all their worlds."""
     with store.lock(batches.OUTSIDE_LOCK):
-        known = judged_ids(store)
+        known, brought = judged_ids(store), []
         for configs, attempts, requests in chunks:
             # First, since the worlds would otherwise draw splits of their own if another run refreshed the corpus.
-            splits = attempts.select("world_id", drawn_split="split")
-            assign(store, splits)
-            intake.splits = combined(intake.splits, splits)
-            is_new = pl.col("world_id").is_not_null() & ~pl.col("world_id").is_in(known)
+            brought.append(attempts.select("world_id", drawn_split="split"))
+            assign(store, brought[-1])
+            is_new = pl.col("world_id").is_not_null() & ~pl.col("world_id").is_in(known & {*attempts["world_id"]})
             attempts = attempts.filter(is_new.any().over(_SERIES))
             known.update(attempts["world_id"].drop_nulls())
             intake.added += attempts.height
@@ -94,6 +93,7 @@ def take_in(store: TableStore, chunks: Iterable[Incoming], intake: Intake) -> No
                 rest = _into_own_batches(store, rest, requests, shared, intake)
             if rest.height:
                 _into_new_batch(store, Incoming(configs, rest, requests), shared, intake)
+        intake.splits = combined(intake.splits, *brought)
 
 
 def splits_in_force(store: TableStore) -> pl.DataFrame:

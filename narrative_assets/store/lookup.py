@@ -46,7 +46,7 @@ def whole_id(store: TableStore, connection: duckdb.DuckDBPyConnection, prefix: s
 
 def is_kept(store: TableStore) -> pl.Expr:
     """Build the condition that a row's world has not been removed. The views apply it, and `store.read` does not."""
-    removed = store.read(REMOVALS, WHOLE, "world_id")["world_id"].to_list()
+    removed = store.read(REMOVALS, WHOLE, "world_id")["world_id"].implode()
     return ~pl.col("world_id").is_in(removed).fill_null(False)
 
 
