@@ -63,6 +63,13 @@ def test_an_empty_corpus_and_a_diverging_run_are_explained(home):
         train(TableStore.open(home), "generator", "warm_start.learning_rate=1e12")
 
 
+def test_fewer_prompts_than_a_step_takes_are_repeated(narrative, length_bonus):
+    few = ("environment.num_examples=2", "training.batch_size=6", "training.num_iterations=2", "warm_start.max_steps=2")
+    train(TableStore.create(narrative.home), "generator", *few)
+    steps = "SELECT step FROM training_metrics WHERE stage = 'reinforced' AND metric = 'loss' ORDER BY step"
+    assert narrative.rows(steps) == [(1,), (2,)]
+
+
 def test_only_a_checkpoint_that_beats_the_default_takes_its_place(home, monkeypatch):
     import polars as pl
 

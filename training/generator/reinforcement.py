@@ -1,5 +1,6 @@
 """GRPO or CISPO against the judge, through TRL."""
 
+import math
 import os
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +29,10 @@ def train(run: GeneratorRun) -> None:
     """Reinforce the previous stage's model on the run's prompts."""
     settings, device = run.settings, set_up(run.settings)
     model, prompts = hf_trainer.starting_model(run, STAGE, device), load_examples(run).prompts
-    validation, by_vllm = prompts[settings.environment.num_examples :], settings.inference.engine == "vllm"
+    count, by_vllm = settings.environment.num_examples, settings.inference.engine == "vllm"
+    # TRL takes no step with fewer prompts than fill one.
+    repeats = math.ceil(settings.training.batch_size / settings.training.group_size / count)
+    trained_on, validation = prompts[:count] * repeats, prompts[count:]
 
     def reward(completions: Any, brief: Any, log_metric: Callable[[str, float], None], **_: Any) -> list[float]:
         found = verdicts(completions, brief, environment_of(run).settings.rubric)
@@ -42,7 +46,7 @@ def train(run: GeneratorRun) -> None:
     trainer = make(
         reward,
         grpo_config(run, device),
-        train_dataset=datasets.Dataset.from_list(prompts[: settings.environment.num_examples]),
+        train_dataset=datasets.Dataset.from_list(trained_on),
         eval_dataset=datasets.Dataset.from_list(validation) if validation else None,
         processing_class=model.tokenizer,
         optimizers=(None if settings.base_model else _optimizer(model.network, settings), None),

@@ -15,7 +15,7 @@ _TUNED = about("The warm start is the control at the best of these and training.
 class Environment(Section, frozen=True, kw_only=True):
     """The configs that the prompts are drawn from."""
 
-    num_examples: Annotated[Count, about("Prompts to reinforce on.")] = 1000
+    num_examples: Annotated[Count, about("Prompts to reinforce on. They are repeated if a step needs more.")] = 1000
     min_characters: Count = 2
     max_characters: Count = 5
     min_encounters: Count = 10
@@ -155,8 +155,6 @@ class GeneratorSettings(RunSettings, frozen=True, kw_only=True):
                 raise ValueError(f"{name}.batch_size must be a multiple of processes, {self.processes}")
         if self.training.batch_size % self.training.group_size:
             raise ValueError(f"training.batch_size must be a multiple of group_size, {self.training.group_size}")
-        if self.environment.num_examples < (prompts := self.training.batch_size // self.training.group_size):
-            raise ValueError(f"environment.num_examples must be at least the {prompts} prompts of one step")
 
     def at_once(self, stage: WarmStart | Training) -> int:
         """Count the sequences in one pass of one process: the most that are allowed, and that divide its share."""
