@@ -124,7 +124,7 @@ def _while_room(rows: Iterable[dict[str, Any]], count: int, size: int) -> Iterat
 
 
 def _inherited_splits(
-    store: TableStore, splits: Mapping[str, str], rows: Sequence[dict[str, Any]], earlier: Mapping[str, _Stored]
+    store: TableStore, splits: Mapping[str | None, str], rows: Sequence[dict[str, Any]], earlier: Mapping[str, _Stored]
 ) -> list[dict[str, str | None]]:
     """Give an edited file's new worlds the splits of those that it no longer has, on which a model may have trained.
 
